@@ -1,0 +1,1 @@
+"""Radio signals and the models that classify them."""

@@ -1,0 +1,125 @@
+"""The only place that starts or joins Ray.
+
+A local Ray listens on loopback only and contacts nothing. Left alone, Ray does neither: it binds the
+machine's public address, and its API server probes the clouds' metadata addresses even when usage
+statistics are off.
+"""
+
+import logging
+import os
+import signal
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any
+from unittest import mock
+
+import psutil
+
+from amc.errors import UserError
+
+_QUIET = {
+    "RAY_USAGE_STATS_ENABLED": "0",
+    "RAY_USAGE_STATS_REPORT_URL": "disabled",
+    "RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO": "0",
+}
+_LOCAL = {
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # makes the node's address 127.0.0.1, on Linux too
+    "AWS_EC2_METADATA_DISABLED": "true",
+    "GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo",
+    "NCCL_SOCKET_IFNAME": "lo",
+}
+_OBJECT_STORE_BYTES = 256 * 2**20  # Frames are memory-mapped from shards, and never pass through it.
+
+_session: tuple[ExitStack, str | None] | None = None
+
+
+@contextmanager
+def session(address: str | None = None) -> Iterator[None]:
+    """Within it, the first `connect` starts Ray or joins `address`, and the later ones share that."""
+    global _session
+    if _session is not None:
+        yield
+        return
+    with ExitStack() as stack:
+        _session = stack, address or os.environ.get("RAY_ADDRESS")
+        try:
+            yield
+        finally:
+            _session = None
+
+
+@contextmanager
+def connect() -> Iterator[None]:
+    """Ray is up within it. A connection that the caller's own program made is used as it is."""
+    with session():
+        assert _session is not None
+        stack, address = _session
+        if not ("ray" in sys.modules and sys.modules["ray"].is_initialized()):
+            stack.enter_context(_connected(None if address == "local" else address))
+        yield
+
+
+def on_this_node() -> dict[str, Any]:
+    """Options that keep a task on the driver's machine, beside its files."""
+    import ray
+
+    node = ray.get_runtime_context().get_node_id()
+    resources = next(n["Resources"] for n in ray.nodes() if n["NodeID"] == node)
+    # A head node may offer no CPUs; its memory then limits how many tasks run at once.
+    share = {"num_cpus": 1} if resources.get("CPU") else {"num_cpus": 0, "memory": resources["memory"] // 4}
+    return {"label_selector": {"ray.io/node-id": node}, **share}
+
+
+@contextmanager
+def _connected(address: str | None) -> Iterator[None]:
+    with ExitStack() as stack:
+        stack.enter_context(environment(_QUIET if address else _QUIET | _LOCAL))
+        import ray
+
+        stack.callback(ray.shutdown)
+        on_terminate = signal.getsignal(signal.SIGTERM)
+        options = {"log_to_driver": False, "logging_level": logging.CRITICAL}
+        if address:
+            try:
+                ray.init(address, **options)
+            except (ConnectionError, ValueError, ray.exceptions.AuthenticationError) as error:
+                raise UserError(f"Cannot join the Ray cluster at {address}: {error}") from None
+        else:
+            # Ray reads this when it is imported, which the caller may have done already.
+            stack.enter_context(mock.patch("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False))
+            # Without its API server Ray probes nothing. One machine needs no autoscaler or log relay either.
+            unused = dict.fromkeys(("start_api_server", "start_monitor", "start_log_monitor"), mock.DEFAULT)
+            with mock.patch.multiple("ray._private.node.Node", **unused):
+                ray.init(
+                    "local",
+                    num_cpus=min(_usable_cores(), ray._private.utils.get_num_cpus()),
+                    include_dashboard=False,
+                    object_store_memory=_OBJECT_STORE_BYTES,
+                    **options,
+                )
+        if threading.current_thread() is threading.main_thread():
+            signal.signal(signal.SIGTERM, on_terminate)  # Ray's own handler exits on the spot.
+        yield
+
+
+@contextmanager
+def environment(variables: dict[str, str]) -> Iterator[None]:
+    """Set environment variables, and put back what was there."""
+    before = {name: os.environ.get(name) for name in variables}
+    os.environ.update(variables)
+    try:
+        yield
+    finally:
+        for name, value in before.items():
+            if value is None:
+                del os.environ[name]
+            else:
+                os.environ[name] = value
+
+
+def _usable_cores() -> int:
+    """Ray counts the machine's cores even where `taskset` or a batch scheduler grants fewer."""
+    process = psutil.Process()
+    return len(process.cpu_affinity()) if hasattr(process, "cpu_affinity") else psutil.cpu_count() or 1

@@ -1,0 +1,1 @@
+"""Datasets: reading source files, synthesizing signals, shards and splits."""

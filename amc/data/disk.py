@@ -1,0 +1,22 @@
+"""Room on disk for datasets."""
+
+import os
+import shutil
+from pathlib import Path
+
+from amc.errors import UserError
+
+
+def cache_folder() -> Path:
+    """Where datasets that were prepared or fetched on the user's behalf are kept."""
+    default = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache") / "amc-search"
+    return Path(os.environ.get("AMC_CACHE") or default).expanduser().resolve()
+
+
+def require_space(folder: Path, size: int) -> None:
+    free = shutil.disk_usage(folder).free
+    if size > free:
+        raise UserError(
+            f"It needs {size / 1e6:,.0f} MB, and the disk of {folder} has {free / 1e6:,.0f} MB free. "
+            "Make room, or choose another disk with --out or AMC_CACHE."
+        )

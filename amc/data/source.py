@@ -1,0 +1,53 @@
+"""What a reader returns: the labels of a dataset, and how to load its frames a part at a time."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from amc.errors import UserError
+
+Frames = NDArray[np.float32]
+"""(frames, 2, length): I, then Q."""
+
+MIN_LENGTH, MAX_LENGTH = 16, 65_536
+MAX_CLASSES = 1_000
+MAX_FRAMES = 100_000_000
+_PART_BYTES = 64 * 2**20
+
+
+@dataclass(frozen=True, kw_only=True)
+class Source:
+    classes: Sequence[str]
+    length: int
+    labels: NDArray[np.integer]
+    """For each frame, in the order of the parts, its index into `classes`."""
+    snrs: NDArray[np.floating] | None
+    parts: Sequence[tuple[int, Callable[[], Frames]]]
+    """A number of frames, and a picklable function that loads them in a Ray task. Each becomes a shard."""
+
+    def __post_init__(self) -> None:
+        if not MIN_LENGTH <= self.length <= MAX_LENGTH:
+            raise UserError(
+                f"Its frames have {self.length:,} samples; the limits are {MIN_LENGTH} and {MAX_LENGTH:,}."
+            )
+        if not 2 <= len(self.classes) <= MAX_CLASSES:
+            raise UserError(f"It needs 2 to {MAX_CLASSES:,} classes, and has {len(self.classes):,}.")
+        if len(self.labels) > MAX_FRAMES:
+            raise UserError(f"It has {len(self.labels):,} frames; the limit is {MAX_FRAMES:,}.")
+        counts = np.bincount(self.labels, minlength=len(self.classes))
+        if not counts.all():
+            raise UserError(f"Its class {self.classes[counts.argmin()]} has no frames.")
+        if self.snrs is not None and not np.isfinite(self.snrs).all():
+            raise UserError(f"The SNR of frame {np.isfinite(self.snrs).argmin()} is NaN or infinite.")
+
+
+def spans(total: int, size: int) -> list[slice]:
+    """`range(total)` cut into slices of `size`; the last may be shorter."""
+    return [slice(start, min(start + size, total)) for start in range(0, total, size)]
+
+
+def part_spans(frames: int, length: int) -> list[slice]:
+    """Slices of a size that suits one task and one shard."""
+    return spans(frames, max(1, _PART_BYTES // (8 * max(length, 1))))

@@ -1,0 +1,68 @@
+"""A network with all that is needed to use it, and its form on disk: a MODEL_DIR."""
+
+import os
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import safetensors.torch
+from torch import Tensor, nn
+
+from amc.errors import UserError
+from amc.models import configure, network_class
+from amc.storage import Folder
+from amc.training.transforms import unit_power
+
+_WEIGHTS, _DESCRIPTION = "model.safetensors", "model.json"
+
+
+class Classifier(nn.Module):
+    """Maps raw frames (batch, 2, length) to logits (batch, classes)."""
+
+    def __init__(self, model: str, config: Mapping[str, Any], length: int, classes: Sequence[str]) -> None:
+        super().__init__()
+        self.model, self.length, self.classes = model, length, list(classes)
+        self.config = configure(model, config, length)
+        self.network = network_class(model)(self.config, length, len(classes))
+        self.trained_on: dict[str, Any] = {}
+        """The dataset's name and fingerprint, and the split."""
+
+    @property
+    def parameter_count(self) -> int:
+        return sum(parameter.numel() for parameter in self.parameters())
+
+    def preprocess(self, iq: Tensor) -> Tensor:
+        return unit_power(iq) if self.config.normalize else iq
+
+    def forward(self, iq: Tensor) -> Tensor:
+        return self.network(self.preprocess(iq))
+
+    def save(self, folder: Folder) -> None:
+        weights = {name: value.cpu().contiguous() for name, value in self.state_dict().items()}
+        folder.delete(_DESCRIPTION)  # so that new weights are never read with an old description
+        folder.write(_WEIGHTS, safetensors.torch.save(weights))
+        description = {
+            "model": self.model,
+            "config": self.config.model_dump(),
+            "length": self.length,
+            "classes": self.classes,
+            "preprocessing": "unit_power" if self.config.normalize else "none",
+            "trained_on": self.trained_on,
+        }
+        folder.write_json(_DESCRIPTION, description)
+
+    @classmethod
+    def load(cls, location: str | os.PathLike[str]) -> "Classifier":
+        """From a MODEL_DIR, or from the `best` of a run. The result is on the CPU, ready to evaluate."""
+        folder = Folder.at(location)
+        if not folder.has(_DESCRIPTION):
+            folder /= "best"
+        if not (folder.has(_DESCRIPTION) and folder.has(_WEIGHTS)):
+            raise UserError(f"{location} holds no model. Give the best/ folder of a finished run.")
+        saved = folder.read_json(_DESCRIPTION)
+        classifier = cls(saved["model"], saved["config"], saved["length"], saved["classes"])
+        classifier.trained_on = saved["trained_on"]
+        try:
+            classifier.load_state_dict(safetensors.torch.load(folder.read(_WEIGHTS)))
+        except (safetensors.SafetensorError, RuntimeError):
+            raise UserError(f"{folder / _WEIGHTS} is damaged, or belongs to another model.") from None
+        return classifier.eval()

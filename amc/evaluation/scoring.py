@@ -1,0 +1,69 @@
+"""Running a classifier over frames of a dataset."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from amc.data.dataset import Ids
+from amc.data.source import spans
+from amc.evaluation.classifier import Classifier
+from amc.evaluation.metrics import Scores, confusion_matrix
+from amc.training.feed import Feed
+
+_GPU_BATCH_FACTOR = 8
+"""Of the training batch, which keeps activations for its backward pass and so needs about as much memory."""
+_CPU_BATCH_SAMPLES = 2**14
+"""Small enough for the activations to stay in cache."""
+
+
+def batched_logits(classifier: Classifier, feed: Feed, ids: Ids, *, bfloat16: bool = False) -> Iterator[Tensor]:
+    """The logits for `ids`, a batch at a time, left on the device."""
+    classifier.eval()
+    on_gpu = feed.device.type == "cuda"
+    size = _GPU_BATCH_FACTOR * classifier.config.batch_size if on_gpu else _CPU_BATCH_SAMPLES // classifier.length
+    for span in spans(len(ids), max(size, 1)):
+        with torch.no_grad(), torch.autocast(feed.device.type, torch.bfloat16, enabled=bfloat16):
+            logits = classifier(feed.frames(ids[span]))
+        yield logits
+
+
+@dataclass(frozen=True, kw_only=True)
+class Predictions:
+    """For each frame. `true` and `predicted` index `classes`."""
+
+    classes: list[str]
+    id: Ids
+    snr: np.ndarray
+    true: np.ndarray
+    predicted: np.ndarray
+    confidence: np.ndarray
+
+    @property
+    def scores(self) -> Scores:
+        return Scores.of(confusion_matrix(self.true, self.predicted, len(self.classes)))
+
+    def by_snr(self) -> dict[str, np.ndarray]:
+        """The columns `snr`, `accuracy` and `frames`; empty for a dataset without SNRs."""
+        known = ~np.isnan(self.snr)
+        snrs, level, frames = np.unique(self.snr[known], return_inverse=True, return_counts=True)
+        hits = np.bincount(level, (self.true == self.predicted)[known], minlength=len(snrs))
+        return {"snr": snrs, "accuracy": hits / frames, "frames": frames}
+
+
+def predict_frames(classifier: Classifier, feed: Feed, ids: Ids) -> Predictions:
+    """In float32. The dataset's classes must be among the classifier's."""
+    dataset = feed.dataset
+    tops = [logits.softmax(1).max(1) for logits in batched_logits(classifier.to(feed.device), feed, ids)]
+    confidence, predicted = (torch.cat(column).cpu().numpy() for column in zip(*tops, strict=True))
+    labels = np.array([classifier.classes.index(name) for name in dataset.classes])
+    return Predictions(
+        classes=classifier.classes,
+        id=ids,
+        snr=dataset.snrs[ids],
+        true=labels[dataset.labels[ids]],
+        predicted=predicted,
+        confidence=confidence,
+    )

@@ -1,0 +1,50 @@
+"""The models, by name."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from pydantic import ValidationError
+
+from amc.errors import UserError, unknown
+from amc.models.base import Config, Network
+from amc.models.ctgnet import CTGNet
+from amc.models.fct import FCT
+
+MODELS: dict[str, type[Network]] = {"ctgnet": CTGNet, "fct": FCT}
+
+_PLAIN_RECIPE = {"schedule": "constant", "weight_decay": 0.0, "normalize": False, "augment": False}
+
+
+def network_class(model: str) -> type[Network]:
+    if model not in MODELS:
+        raise unknown("model", model, MODELS)
+    return MODELS[model]
+
+
+def parse_settings(model: str, settings: Mapping[str, Any]) -> dict[str, Any]:
+    """Check each hyperparameter by itself, and give it its proper type."""
+    schema = network_class(model).Config
+    for name in settings:
+        if name not in schema.model_fields:
+            raise unknown(f"hyperparameter of {model}", name, schema.model_fields)
+    try:
+        return schema(**settings).model_dump(exclude_unset=True)
+    except ValidationError as error:
+        problems = [f"{e['loc'][0]}={e['input']} is not valid: {e['msg'].lower()}." for e in error.errors()]
+        raise UserError(" ".join(problems)) from None
+
+
+def configure(model: str, settings: Mapping[str, Any], length: int) -> Config:
+    """The model's defaults, overridden by `settings` and checked against the frame length."""
+    schema = network_class(model).Config
+    recipe = _PLAIN_RECIPE | schema.PAPER_RECIPE if settings.get("recipe") == "paper" else {}
+    given = parse_settings(model, settings)
+    values = schema(**(schema.defaults(length) | recipe | given)).model_dump()
+    if "stride" in values and "stride" not in given:
+        values["stride"] = min(values["stride"], values["window"])
+    config = schema(**values)
+    try:
+        config.check(length)
+    except ValueError as error:
+        raise UserError(f"{model} cannot be built: {error}. Change it with --set.") from None
+    return config

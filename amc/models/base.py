@@ -1,0 +1,76 @@
+"""What every model has in common: its hyperparameters and its interface."""
+
+from typing import Any, ClassVar, Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+
+class Config(BaseModel):
+    """The hyperparameters of training. Each model extends them with those of its network."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+    PAPER_RECIPE: ClassVar[dict[str, Any]] = {}
+    """Where the model's paper departs from plain Adam at a constant rate on raw frames."""
+    PAPER_EPOCHS: ClassVar[int] = 50
+
+    recipe: Literal["tuned", "paper"] = "tuned"
+    """Which defaults the other fields take."""
+    lr: float = Field(1e-3, gt=0)
+    """The peak learning rate."""
+    batch_size: int = Field(128, ge=2)
+    """Frames in one step, over all workers."""
+    schedule: Literal["cosine", "step", "constant"] = "cosine"
+    weight_decay: float = Field(0.05, ge=0)
+    label_smoothing: float = Field(0.0, ge=0, lt=1)
+    normalize: bool = True
+    """Scale each frame to unit power."""
+    augment: bool = True
+    """Turn the phase of training frames and reverse them in time."""
+    min_train_snr: float | None = None
+    """Train only on frames at this SNR or above. Validation and test keep every frame."""
+    patience: int = Field(0, ge=0)
+    """Stop after this many epochs without a better validation accuracy; 0 never stops."""
+
+    @classmethod
+    def defaults(cls, length: int) -> dict[str, Any]:
+        """The defaults that depend on the frame length."""
+        return {}
+
+    def check(self, length: int) -> None:
+        """Raise ValueError if the network cannot be built for frames of `length` samples."""
+
+    @property
+    def default_epochs(self) -> int:
+        return self.PAPER_EPOCHS if self.recipe == "paper" else 30
+
+
+class Network(nn.Module):
+    """Maps frames (batch, 2, length) to class logits (batch, classes)."""
+
+    Config: ClassVar[type[Config]]
+    DEMO: ClassVar[str] = "2016a"
+    """The synthetic dataset that has the shape of the paper's."""
+
+    def __init__(self, config: Any, length: int, classes: int) -> None:
+        super().__init__()
+        self.config = config
+
+    def loss(self, iq: Tensor, label: Tensor, snr: Tensor) -> Tensor:
+        """The training loss of each frame, (batch,). `snr` is a target, never an input; NaN if unknown."""
+        return self.cross_entropy(self(iq), label)
+
+    def cross_entropy(self, logits: Tensor, label: Tensor) -> Tensor:
+        smoothing = self.config.label_smoothing
+        return F.cross_entropy(logits.float(), label, reduction="none", label_smoothing=smoothing)
+
+
+def count_windows(length: int, window: int, stride: int) -> int:
+    """How many sliding windows a frame gives. A tail that fills no window is dropped."""
+    if window > length:
+        raise ValueError(f"window={window} is longer than a frame of {length} samples")
+    if stride > window:
+        raise ValueError(f"stride={stride} is above window={window}, which would skip samples")
+    return (length - window) // stride + 1

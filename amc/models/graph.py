@@ -1,0 +1,88 @@
+"""Layers on dense graphs: node features (graphs, nodes, channels), adjacency (graphs, nodes, nodes).
+
+They compute what PyTorch Geometric's `DenseSAGEConv` and `DMoNPooling` do, in fewer kernels and without
+copies from the host, so that a CUDA graph can capture them.
+"""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+
+def neighbour_weights(adjacency: Tensor) -> Tensor:
+    """The adjacency scaled for GraphSAGE's mean, once for all the layers that share it."""
+    return adjacency / adjacency.sum(-1, keepdim=True).clamp(min=1)
+
+
+class Sage(nn.Module):
+    """GraphSAGE (Hamilton et al., 2017) with the weighted mean of the neighbours."""
+
+    def __init__(self, channels: int, width: int) -> None:
+        super().__init__()
+        self.root = nn.Linear(channels, width)
+        self.neighbours = nn.Linear(channels, width, bias=False)
+
+    def forward(self, x: Tensor, weights: Tensor) -> Tensor:
+        # Projecting first lets the neighbours be summed at the output's width, often the smaller one.
+        return torch.baddbmm(self.root(x), weights, self.neighbours(x))
+
+
+class SageLayer(nn.Module):
+    """GraphSAGE, BatchNorm over channels, ReLU."""
+
+    def __init__(self, channels: int, width: int) -> None:
+        super().__init__()
+        self.sage = Sage(channels, width)
+        self.norm = nn.BatchNorm1d(width)
+
+    def forward(self, x: Tensor, weights: Tensor) -> Tensor:
+        x = self.sage(x, weights)
+        return self.norm(x.flatten(0, 1)).relu_().view_as(x)
+
+
+class SageBlock(nn.Module):
+    """A chain of layers whose outputs are concatenated: `channels` in, `layers * width` out."""
+
+    def __init__(self, channels: int, width: int, layers: int) -> None:
+        super().__init__()
+        self.layers = nn.ModuleList(SageLayer(width if i else channels, width) for i in range(layers))
+
+    def forward(self, x: Tensor, adjacency: Tensor) -> Tensor:
+        weights = neighbour_weights(adjacency).to(x.dtype)
+        outputs = []
+        for layer in self.layers:
+            x = layer(x, weights)
+            outputs.append(x)
+        return torch.cat(outputs, dim=-1)
+
+
+class DMoNPool(nn.Module):
+    """Deep modularity pooling (Tsitsulin et al., 2023) to `clusters` nodes."""
+
+    def __init__(self, channels: int, clusters: int) -> None:
+        super().__init__()
+        self.assign = nn.Linear(channels, clusters)
+        self.off_diagonal: Tensor
+        self.register_buffer("off_diagonal", 1 - torch.eye(clusters), persistent=False)
+
+    def forward(self, x: Tensor, adjacency: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """Returns the pooled features, the pooled adjacency and the assignment (graphs, nodes, clusters)."""
+        assignment = self.assign(x).softmax(-1)
+        pooled = (assignment.mT @ adjacency @ assignment) * self.off_diagonal
+        # An empty cluster has degree zero, where the root has no finite gradient.
+        scale = pooled.sum(-1, keepdim=True).clamp(min=1e-12).rsqrt()
+        return F.selu(assignment.mT @ x), pooled * scale * scale.mT, assignment
+
+
+def dmon_loss(assignment: Tensor, adjacency: Tensor) -> Tensor:
+    """The sum of DMoN's spectral, orthogonality and cluster losses for each graph, (graphs,)."""
+    nodes, clusters = assignment.shape[1:]
+    degree = adjacency.sum(-1, keepdim=True)
+    volume = degree.sum((1, 2)).clamp(min=1e-12)
+    within = (assignment * (adjacency @ assignment)).sum((1, 2))
+    expected = (assignment * degree).sum(1).square().sum(1) / volume
+    overlap = assignment.mT @ assignment
+    identity = torch.eye(clusters, device=assignment.device) / clusters**0.5
+    orthogonality = (overlap / overlap.norm(dim=(1, 2), keepdim=True) - identity).norm(dim=(1, 2))
+    collapse = assignment.sum(1).norm(dim=1) / nodes * clusters**0.5 - 1
+    return (expected - within) / volume + orthogonality + collapse

@@ -1,0 +1,1 @@
+"""The folder of results that a training or a search writes."""

@@ -1,0 +1,65 @@
+"""A training's state in one safetensors file, written in the background."""
+
+import json
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import safetensors.torch
+from torch import Tensor
+
+from amc.errors import UserError
+from amc.storage import FORMAT_VERSION, Folder
+from amc.training.job import Evaluation
+
+Tensors = dict[str, Tensor]
+
+_writer = ThreadPoolExecutor(max_workers=2, thread_name_prefix="checkpoint")
+
+
+@dataclass(frozen=True, kw_only=True)
+class State:
+    """Random draws and data order are functions of the step, so the step stands for both."""
+
+    step: int
+    seconds: float
+    history: list[Evaluation]
+    tensors: dict[str, Tensors]
+    """By section: `best` weights and, until the training is finished, `model` and `optimizer`."""
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    folder: Folder
+    name: str
+
+    def load(self) -> State | None:
+        if not self.folder.has(self.name):
+            return None
+        try:
+            flat = safetensors.torch.load(content := self.folder.read(self.name))
+        except safetensors.SafetensorError:
+            raise UserError(f"{self.folder / self.name} is damaged. Delete it to train from the start.") from None
+        header = json.loads(content[8 : 8 + int.from_bytes(content[:8], "little")])
+        progress = json.loads(header["__metadata__"]["progress"])
+        tensors: dict[str, Tensors] = {}
+        for key, tensor in flat.items():
+            section, name = key.split("/", 1)
+            tensors.setdefault(section, {})[name] = tensor
+        history = [Evaluation(**evaluation) for evaluation in progress["history"]]
+        return State(step=progress["step"], seconds=progress["seconds"], history=history, tensors=tensors)
+
+    def save(self, state: State) -> Future[None]:
+        """Copies the tensors now, and writes them while the caller goes on."""
+        flat = {
+            f"{section}/{name}": tensor.to("cpu", copy=True).contiguous()
+            for section, tensors in state.tensors.items()
+            for name, tensor in tensors.items()
+        }
+        progress: dict[str, Any] = {
+            "step": state.step,
+            "seconds": state.seconds,
+            "history": [asdict(evaluation) for evaluation in state.history],
+        }
+        metadata = {"format_version": str(FORMAT_VERSION), "progress": json.dumps(progress)}
+        return _writer.submit(lambda: self.folder.write(self.name, safetensors.torch.save(flat, metadata)))

@@ -1,0 +1,84 @@
+"""The device that trains, and the lanes that let several trainings share it."""
+
+import ctypes
+import platform
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cache
+
+import numpy as np
+import torch
+from torch import Tensor
+
+
+def default_device() -> torch.device:
+    return torch.device("cuda", torch.cuda.current_device()) if torch.cuda.is_available() else torch.device("cpu")
+
+
+def describe(device: torch.device) -> str:
+    if device.type == "cuda":
+        return torch.cuda.get_device_name(device)
+    return f"{torch.cpu.get_capabilities().get('cpu_name') or platform.machine()} CPU"
+
+
+def gains_from_bfloat16(device: torch.device) -> bool:
+    """Whether the hardware multiplies in bfloat16. Where it is emulated, it is slower than float32."""
+    if device.type == "cuda":
+        return torch.cuda.get_device_capability(device) >= (8, 0)
+    return bool(torch.cpu.get_capabilities().get("avx512_bf16"))
+
+
+def upload(array: np.ndarray, device: torch.device) -> Tensor:
+    """Queue a copy to the device without waiting for the work that is queued before it."""
+    tensor = torch.from_numpy(array)
+    return tensor.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else tensor
+
+
+@cache
+def keep_freed_memory() -> None:
+    """Stop glibc from returning each step's activations to the kernel, to fault them in again next step."""
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_threshold = -1, -3
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(trim_threshold, 2**30)
+        mallopt(mmap_threshold, 2**30)
+
+
+class Lane:
+    """One training's share of a device: on a GPU, a stream and a random state of its own.
+
+    cuBLAS keeps a workspace for each stream and a CUDA graph keeps the random state that it was captured
+    with, so graphs captured in different lanes share neither.
+    """
+
+    def __init__(self, device: torch.device) -> None:
+        self.device = device
+        self.stream = torch.cuda.Stream(device) if device.type == "cuda" else None
+        if self.stream:
+            self._generator = torch.cuda.default_generators[device.index]
+            self._random_state = self._generator.clone_state()
+
+    @contextmanager
+    def active(self) -> Iterator[None]:
+        if not self.stream:
+            yield
+            return
+        shared = self._generator.graphsafe_get_state()
+        self._generator.graphsafe_set_state(self._random_state)
+        try:
+            with torch.cuda.stream(self.stream):
+                yield
+        finally:
+            self._generator.graphsafe_set_state(shared)
+
+    def seed(self, *key: object) -> None:
+        """Make the draws that follow depend on `key` alone, whatever ran before in this or another lane."""
+        seed = zlib.crc32(repr(key).encode())
+        torch.default_generator.manual_seed(seed)
+        if self.stream:
+            self._random_state.manual_seed(seed)
+
+    def mark(self) -> Callable[[], bool]:
+        """A function that tells, without waiting, whether the work queued so far is done."""
+        return self.stream.record_event().query if self.stream else lambda: True

@@ -1,0 +1,206 @@
+"""The one training loop. It advances a step at a time, so that one thread can drive many of them."""
+
+import math
+import time
+from collections.abc import Callable, Generator, Iterator
+from concurrent.futures import Future
+from enum import Enum, auto
+
+import numpy as np
+import torch
+
+from amc.data.dataset import Dataset, Ids
+from amc.data.splits import thin
+from amc.errors import UserError
+from amc.evaluation.classifier import Classifier
+from amc.evaluation.metrics import Scores, confusion_matrix
+from amc.evaluation.scoring import batched_logits
+from amc.training.checkpoint import Checkpoint, State, Tensors
+from amc.training.device import Lane, gains_from_bfloat16, keep_freed_memory
+from amc.training.feed import Feed, epoch_order
+from amc.training.job import Evaluation, Job, best_of
+from amc.training.schedule import learning_rate
+from amc.training.step import Step
+
+CHECKPOINT_SECONDS = 30.0
+IDLE_SECONDS = 2e-4
+"""How long a driver of trainings should sleep when all of them wait."""
+
+
+class Tick(Enum):
+    WORKED = auto()
+    WAITING = auto()
+    """For the device or the disk."""
+    ENDED = auto()
+
+
+class DivergedError(UserError):
+    pass
+
+
+def training_pool(dataset: Dataset, train: Ids, min_train_snr: float | None) -> Ids:
+    """The training frames that `min_train_snr` leaves."""
+    if min_train_snr is None:
+        return train
+    pool = train[dataset.snrs[train] >= min_train_snr]
+    if not len(pool):
+        raise UserError(f"min_train_snr={min_train_snr:g} leaves no training frames in {dataset.name}.")
+    return pool
+
+
+class Training:
+    """Continues from `checkpoint` if that exists. It sees no test frame."""
+
+    def __init__(
+        self, job: Job, feed: Feed, lane: Lane, checkpoint: Checkpoint | None = None, *, tuned: bool = True
+    ) -> None:
+        keep_freed_memory()
+        self.job, self.feed, self.lane, self._checkpoint = job, feed, lane, checkpoint
+        self._began = time.monotonic()
+        dataset, parts = feed.dataset, feed.split(job.split)
+        self._pool = training_pool(dataset, parts["train"], job.config["min_train_snr"])
+        self._val = thin(dataset, parts["val"], job.val_frames or len(parts["val"]))
+        self.epoch_frames = job.epoch_frames or len(parts["train"])
+        self.steps_per_epoch = -(-self.epoch_frames // job.config["batch_size"])
+        self.steps_done = 0
+        self.history: list[Evaluation] = []
+        self.best_weights: Tensors = {}
+        self._mixed_validation = tuned and lane.device.type == "cuda" and gains_from_bfloat16(lane.device)
+        self._stopping = False
+        self._saved_at = self._began
+        self._saving: Future[None] | None = None
+        with lane.active():
+            lane.seed(job.seed, "weights")
+            self.classifier = Classifier(job.model, job.config, dataset.length, dataset.classes).to(lane.device)
+            self.step = Step(self.classifier, lane, tuned=tuned)
+            if checkpoint and (state := checkpoint.load()):
+                self._restore(state)
+        self._ticks = self._run()
+
+    @property
+    def seconds(self) -> float:
+        return time.monotonic() - self._began
+
+    @property
+    def frames_done(self) -> int:
+        epochs, steps = divmod(self.steps_done, self.steps_per_epoch)
+        return epochs * self.epoch_frames + steps * self.classifier.config.batch_size
+
+    @property
+    def finished(self) -> bool:
+        epochs, patience = len(self.history), self.classifier.config.patience
+        stalled = bool(patience and epochs) and epochs - best_of(self.history).epoch >= patience
+        return epochs >= self.job.epochs or stalled
+
+    def advance(self) -> Tick:
+        """Do the next small piece of work, without ever waiting for the device."""
+        with self.lane.active():
+            return next(self._ticks, Tick.ENDED)
+
+    def run(self, on_progress: Callable[[], None] = lambda: None) -> None:
+        """Advance to the end."""
+        while (tick := self.advance()) is not Tick.ENDED:
+            if tick is Tick.WAITING:
+                time.sleep(IDLE_SECONDS)
+            else:
+                on_progress()
+
+    def stop(self) -> None:
+        """End after the current step, with a checkpoint to continue from."""
+        self._stopping = True
+
+    def close(self) -> None:
+        """Let go of the device's memory at once, once nothing queued can still use it."""
+        if self.lane.stream:
+            self.lane.stream.synchronize()
+        self._ticks.close()
+        if self._saving:
+            self._saving.exception()  # waits
+
+    def _run(self) -> Generator[Tick, None, None]:
+        while not (self.finished or self._stopping):
+            yield from self._train_epoch()
+            yield from self._validate()
+        yield from self._save()
+        yield from self._written()
+
+    def _train_epoch(self) -> Iterator[Tick]:
+        config, epoch = self.classifier.config, len(self.history)
+        ids, weights = epoch_order(self._pool, self.epoch_frames, config.batch_size, self.job.seed, epoch)
+        rest = slice(self.steps_done - epoch * self.steps_per_epoch, None)
+        self.classifier.train()
+        previous_block = self.lane.mark()
+        for block in self.feed.blocks(ids[rest], weights[rest]):
+            for batch in block:
+                if self._stopping:
+                    return
+                self.lane.seed(self.job.seed, self.steps_done)
+                self.step(batch, learning_rate(config, self.steps_done, self.steps_per_epoch, self.job.epochs))
+                self.steps_done += 1
+                yield Tick.WORKED
+                if time.monotonic() - self._saved_at > CHECKPOINT_SECONDS:
+                    yield from self._save()
+            # The host stays a block ahead of the device: enough to keep it busy, and no more in memory.
+            this_block = self.lane.mark()
+            yield from _until(previous_block)
+            previous_block = this_block
+
+    def _validate(self) -> Iterator[Tick]:
+        dataset, predicted = self.feed.dataset, []
+        for logits in batched_logits(self.classifier, self.feed, self._val, bfloat16=self._mixed_validation):
+            if self._stopping:
+                return
+            predicted.append(logits.argmax(1))
+            yield Tick.WORKED
+        yield from _until(self.lane.mark())
+
+        epoch = len(self.history) + 1
+        loss = self.step.loss_sum.item() * self.classifier.config.batch_size / self.epoch_frames
+        if not math.isfinite(loss):
+            raise DivergedError(f"The loss became {loss} in epoch {epoch}. A lower lr may help.")
+        self.step.loss_sum.zero_()
+        matrix = confusion_matrix(dataset.labels[self._val], np.asarray(torch.cat(predicted).cpu()), len(dataset.classes))
+        scores, seconds = Scores.of(matrix), self.seconds
+        self.history.append(
+            Evaluation(
+                epoch=epoch,
+                train_loss=loss,
+                val_accuracy=scores.accuracy,
+                val_f1=scores.f1,
+                seconds=seconds,
+                frames_per_second=self.epoch_frames / (seconds - (self.history[-1].seconds if self.history else 0)),
+            )
+        )
+        if best_of(self.history).epoch == epoch:
+            self.best_weights = {name: value.clone() for name, value in self.classifier.state_dict().items()}
+        yield Tick.WORKED
+
+    def _save(self) -> Iterator[Tick]:
+        self._saved_at = time.monotonic()
+        if not self._checkpoint:
+            return
+        yield from self._written()
+        yield from _until(self.lane.mark())
+        tensors = {"best": self.best_weights}
+        if not self.finished:
+            tensors |= {"model": self.classifier.state_dict(), "optimizer": self.step.state()}
+        state = State(step=self.steps_done, seconds=self.seconds, history=self.history, tensors=tensors)
+        self._saving = self._checkpoint.save(state)
+
+    def _written(self) -> Iterator[Tick]:
+        if self._saving:
+            yield from _until(self._saving.done)
+            self._saving.result()
+
+    def _restore(self, state: State) -> None:
+        self.steps_done, self.history = state.step, state.history
+        self._began -= state.seconds
+        self.best_weights = state.tensors.get("best", {})
+        if not self.finished:
+            self.classifier.load_state_dict(state.tensors["model"])
+            self.step.restore(state.tensors["optimizer"])
+
+
+def _until(done: Callable[[], bool]) -> Iterator[Tick]:
+    while not done():
+        yield Tick.WAITING
