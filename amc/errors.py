@@ -8,9 +8,19 @@ class UserError(Exception):
     """Something that the user can put right. The message names the cause and the fix."""
 
 
+class StorageError(UserError):
+    """A result could not be written. What was written before is whole."""
+
+
 def unknown(kind: str, name: str, known: Iterable[str]) -> UserError:
     """The error for a name that is not one of `known`."""
     known = sorted(known)
     close = difflib.get_close_matches(name, known, n=1)
     hint = f" Did you mean {close[0]}?" if close else ""
     return UserError(f"There is no {kind} named {name!r}.{hint} Choose from: {', '.join(known)}.")
+
+
+def require_counts(**counts: int | None) -> None:
+    for name, count in counts.items():
+        if count is not None and count < 1:
+            raise UserError(f"{name} must be 1 or more, not {count}.")

@@ -1,8 +1,11 @@
 """A folder, on disk or in an object store, whose files appear whole or not at all."""
 
+import errno
 import json
 import os
 import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -10,7 +13,7 @@ from typing import Any
 
 import pyarrow.fs
 
-from amc.errors import UserError
+from amc.errors import StorageError, UserError
 
 FORMAT_VERSION = 1
 """Version of every stored format: datasets, runs and models."""
@@ -69,6 +72,21 @@ class Folder:
             return bytes(stream.read())
 
     def write(self, name: str, content: bytes) -> None:
+        with self.writing(name):
+            self._replace(name, content)
+
+    @contextmanager
+    def writing(self, name: str) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            full = error.errno in (errno.ENOSPC, errno.EDQUOT)
+            fix = "The disk is full. Make room" if full else "Put that right"
+            raise StorageError(
+                f"Cannot write {self / name}: {error.strerror or error}. {fix}, then run the same command again."
+            ) from None
+
+    def _replace(self, name: str, content: bytes) -> None:
         if self.remote:  # An object is visible only once its upload is complete.
             with self.filesystem.open_output_stream(self.path(name), compression=None) as stream:
                 stream.write(content)

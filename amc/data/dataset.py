@@ -14,6 +14,7 @@ from amc.storage import Folder
 
 MANIFEST = "manifest.json"
 INDEX = "index.arrow"
+NOT_RADIOML = "synthetic data: scores on it are not RadioML results"
 
 Ids = NDArray[np.int64]
 
@@ -40,6 +41,19 @@ class Dataset:
     def info(self) -> dict[str, Any]:
         keys = ("name", "synthetic", "frames", "length", "classes", "snrs", "duplicates", "fingerprint")
         return {key: self.manifest[key] for key in keys}
+
+    def describe(self) -> str:
+        levels = self.snr_levels
+        return "\n".join(
+            [
+                f"{self.name}{f' ({NOT_RADIOML})' if self.synthetic else ''}",
+                f"frames       {len(self):,} of {self.length:,} samples",
+                f"classes      {', '.join(self.classes)}",
+                f"SNRs         {f'{len(levels)}, from {levels[0]:g} to {levels[-1]:g} dB' if levels else 'none'}",
+                f"duplicates   {self.manifest['duplicates']:,}",
+                f"fingerprint  {self.fingerprint}",
+            ]
+        )
 
     @cached_property
     def labels(self) -> NDArray[np.int64]:
@@ -76,4 +90,6 @@ class Dataset:
             with pa.memory_map(str(self.path / file)) as mapped:
                 return pa.ipc.open_file(mapped).get_batch(0)
         except (FileNotFoundError, pa.ArrowInvalid):
-            raise UserError(f"{self.path / file} is missing or damaged. Delete {self.path} and prepare it again.") from None
+            raise UserError(
+                f"{self.path / file} is missing or damaged. Delete {self.path} and prepare it again."
+            ) from None

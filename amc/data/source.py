@@ -29,9 +29,7 @@ class Source:
 
     def __post_init__(self) -> None:
         if not MIN_LENGTH <= self.length <= MAX_LENGTH:
-            raise UserError(
-                f"Its frames have {self.length:,} samples; the limits are {MIN_LENGTH} and {MAX_LENGTH:,}."
-            )
+            raise UserError(f"Its frames have {self.length:,} samples; the limits are {MIN_LENGTH} and {MAX_LENGTH:,}.")
         if not 2 <= len(self.classes) <= MAX_CLASSES:
             raise UserError(f"It needs 2 to {MAX_CLASSES:,} classes, and has {len(self.classes):,}.")
         if len(self.labels) > MAX_FRAMES:

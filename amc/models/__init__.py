@@ -40,8 +40,11 @@ def configure(model: str, settings: Mapping[str, Any], length: int) -> Config:
     recipe = _PLAIN_RECIPE | schema.PAPER_RECIPE if settings.get("recipe") == "paper" else {}
     given = parse_settings(model, settings)
     values = schema(**(schema.defaults(length) | recipe | given)).model_dump()
-    if "stride" in values and "stride" not in given:
-        values["stride"] = min(values["stride"], values["window"])
+    if "stride" in values:  # Whichever of the two was not given makes way for the other.
+        if "stride" not in given:
+            values["stride"] = min(values["stride"], values["window"])
+        elif "window" not in given:
+            values["window"] = max(values["stride"], values["window"])
     config = schema(**values)
     try:
         config.check(length)

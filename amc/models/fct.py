@@ -29,7 +29,12 @@ class FCT(Network):
     def __init__(self, config: FCTConfig, length: int, classes: int) -> None:
         super().__init__(config, length, classes)
         self.gate = nn.Sequential(
-            nn.Flatten(), nn.Linear(2 * length, 128), nn.ReLU(), nn.Linear(128, 32), nn.ReLU(), nn.Linear(32, 1)
+            nn.Flatten(),
+            nn.Linear(2 * length, 128),
+            nn.ReLU(),
+            nn.Linear(128, 32),
+            nn.ReLU(),
+            nn.Linear(32, 1),
         )
         self.cnn = LCNN(config, length, classes)
         self.transformer = LTransformer(config, length, classes)

@@ -38,9 +38,7 @@ class LTransformer(Network):
         super().__init__(config, length, classes)
         width = config.width
         self.embed = nn.Linear(2 * config.window, width)
-        self.position = nn.Parameter(
-            0.02 * torch.randn(count_windows(length, config.window, config.stride), width)
-        )
+        self.position = nn.Parameter(0.02 * torch.randn(count_windows(length, config.window, config.stride), width))
         self.encoder = nn.Sequential(
             *(EncoderLayer(width, config.heads, dropout=0.0) for _ in range(config.encoder_layers))
         )

@@ -51,7 +51,11 @@ class Feed:
         for span in spans(steps, max(1, _BLOCK_SAMPLES // (size * self.dataset.length))):
             chosen = ids[span]
             iq = self.frames(chosen.ravel()).unflatten(0, chosen.shape)
-            rest = (self.dataset.labels[chosen], self.dataset.snrs[chosen], np.ascontiguousarray(weights[span]))
+            rest = (
+                self.dataset.labels[chosen],
+                self.dataset.snrs[chosen],
+                np.ascontiguousarray(weights[span]),
+            )
             yield [Batch(*row) for row in zip(iq, *(upload(a, self.device) for a in rest), strict=True)]
 
     def _split(self, split: Split) -> dict[str, Ids]:

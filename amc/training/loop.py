@@ -159,7 +159,9 @@ class Training:
         if not math.isfinite(loss):
             raise DivergedError(f"The loss became {loss} in epoch {epoch}. A lower lr may help.")
         self.step.loss_sum.zero_()
-        matrix = confusion_matrix(dataset.labels[self._val], np.asarray(torch.cat(predicted).cpu()), len(dataset.classes))
+        matrix = confusion_matrix(
+            dataset.labels[self._val], np.asarray(torch.cat(predicted).cpu()), len(dataset.classes)
+        )
         scores, seconds = Scores.of(matrix), self.seconds
         self.history.append(
             Evaluation(

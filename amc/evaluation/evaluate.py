@@ -1,0 +1,46 @@
+"""`amc evaluate`: score a stored model."""
+
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+
+from amc.console import note
+from amc.data.dataset import Dataset
+from amc.data.prepare import Location, open_dataset
+from amc.data.splits import PARTS, Split
+from amc.errors import UserError, unknown
+from amc.evaluation.classifier import Classifier
+from amc.evaluation.scoring import predict_frames
+from amc.training.device import default_device
+from amc.training.feed import Feed
+
+
+def evaluate(model_dir: Location, data: Location | Dataset, *, split: str = "test") -> dict[str, Any]:
+    """`accuracy`, `f1`, `recall` and `by_snr` on one part of the split that the model was trained with."""
+    if split not in (*PARTS, "all"):
+        raise unknown("split", split, (*PARTS, "all"))
+    classifier = Classifier.load(model_dir)
+    dataset = open_dataset(data)
+    if dataset.length != classifier.length:
+        raise UserError(
+            f"The model takes frames of {classifier.length} samples, and {dataset.name} has {dataset.length}."
+        )
+    if strangers := [name for name in dataset.classes if name not in classifier.classes]:
+        raise UserError(f"The model does not know these classes of {dataset.name}: {', '.join(strangers)}.")
+    origin = classifier.trained_on
+    if origin["fingerprint"] != dataset.fingerprint:
+        note(f"The model was trained on other data, {origin['name']}. Frames in both would inflate the score.")
+    parts = Split.parse(origin["split"], origin["split_seed"])
+    ids = np.arange(len(dataset)) if split == "all" else parts.ids(dataset)[split]
+    predictions = predict_frames(classifier, Feed(dataset, default_device()), ids)
+    by_snr = predictions.by_snr()
+    return {
+        **asdict(predictions.scores),
+        "by_snr": {
+            int(snr) if snr.is_integer() else snr: accuracy
+            for snr, accuracy in zip(by_snr["snr"].tolist(), by_snr["accuracy"].tolist(), strict=True)
+        },
+        "frames": len(ids),
+        "dataset": dataset.name,
+    }

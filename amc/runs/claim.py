@@ -1,0 +1,75 @@
+"""Taking a folder for a run: one writer at a time, and only ever for the same experiment."""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from amc.data.dataset import Dataset
+from amc.data.splits import Split
+from amc.errors import UserError
+from amc.storage import Folder
+
+CHECKPOINTS = "checkpoints"
+_IDENTITY = "run.json"
+_OUTPUTS = {
+    *(f"{table}.parquet" for table in ("trials", "history", "by_snr", "confusion", "predictions")),
+    *("summary.json", "report.html", "study.journal", "best", CHECKPOINTS),
+}
+
+
+def identify(command: str, model: str, dataset: Dataset, split: Split, **options: Any) -> dict[str, Any]:
+    """What makes a run the same experiment, keyed as the user would name it."""
+    named = {f"--{name}": value for name, value in options.items()}
+    data = {"--data": f"fingerprint {dataset.fingerprint}", "--split": str(split), "--split-seed": split.seed}
+    return {"command": command, "model": model, **data, **named}
+
+
+@contextmanager
+def claim(folder: Folder, identity: dict[str, Any]) -> Iterator[None]:
+    """Hold `folder` for a new run, or for continuing the run of the same `identity` that it holds."""
+    with _exclusive(folder):
+        if folder.has(_IDENTITY):
+            if differences := list(_differences(folder.read_json(_IDENTITY), json.loads(json.dumps(identity)))):
+                raise UserError(
+                    f"{folder} holds a different run: {'; '.join(differences)}. "
+                    "Repeat its command to continue it, or choose another --out."
+                )
+        elif taken := _OUTPUTS.intersection(folder.names()):
+            raise UserError(f"{folder} holds a {min(taken)} that is not this run's. Choose another --out.")
+        else:
+            folder.write_json(_IDENTITY, identity)
+        for part in (folder, folder / CHECKPOINTS, folder / "best"):
+            part.sweep()
+        yield
+
+
+def _differences(before: dict[str, Any], now: dict[str, Any], prefix: str = "") -> Iterator[str]:
+    for key in before | now:
+        old, new = before.get(key), now.get(key)
+        if not prefix and isinstance(old, dict) and isinstance(new, dict):
+            yield from _differences(old, new, f"{key} ")
+        elif old != new:
+            old, new = ("not given" if value is None else value for value in (old, new))
+            yield f"{prefix}{key} was {old} and is now {new}"
+            if key in ("command", "model"):  # All else differs in consequence.
+                return
+
+
+@contextmanager
+def _exclusive(folder: Folder) -> Iterator[None]:
+    """The kernel drops the lock when its holder dies, however it dies."""
+    if Path(folder.location).is_file():
+        raise UserError(f"{folder} is a file. Give a folder as --out.")
+    lock = FileLock(folder.path(".lock"), blocking=False)
+    try:
+        lock.acquire()
+    except Timeout:
+        raise UserError(f"Another run is writing to {folder}. Wait for it, or choose another --out.") from None
+    try:
+        yield
+    finally:
+        lock.release()

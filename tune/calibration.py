@@ -1,0 +1,125 @@
+"""How many trials a device should run at once, and how fast they go: measured, not configured."""
+
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+
+import torch
+
+from amc.evaluation.scoring import batched_logits
+from amc.training.device import describe
+from amc.training.feed import Feed
+from amc.training.job import Job
+from amc.training.step import EAGER_STEPS
+from tune.messages import Capacity, Report
+from tune.packing import MAX_LANES, Packer
+
+_WORTHWHILE = 1.1
+"""The least gain in throughput for which the lanes are doubled."""
+_MEMORY_SHARE = 0.6
+"""Of a GPU's memory. The rest is for trials larger than the paper's."""
+_SECONDS = 0.3
+
+
+def calibrate(job: Job, feed: Feed, lanes: int | None, timed: bool) -> Capacity:
+    """Measure with copies of `job`. Given `lanes`, only the speed; and only if the search is `timed`."""
+    if lanes is None and feed.device.type == "cpu":
+        lanes = 1  # A core is busy with one.
+    unmeasured = Capacity(device=describe(feed.device), lanes=lanes or 1, train_speed=1e9, score_speed=1e9)
+    if lanes and not timed:
+        return unmeasured
+    failures: list[Report] = []
+    packer = Packer(feed, lambda _, report: failures.append(report))
+    # One long epoch, so that no validation falls into the measurement.
+    job = replace(job, epochs=1, epoch_frames=min(2**12 * job.config["batch_size"], 2**22))
+    added = 0
+
+    def throughput(count: int) -> float:
+        nonlocal added
+        while added < count:
+            packer.add(str(added), job, None)
+            added += 1
+        return _throughput(packer, count, failures)
+
+    try:
+        if lanes:
+            total = throughput(lanes)
+        else:
+            lanes, total = best_lane_count(throughput, lambda: _memory_to_double(feed.device))
+        if not total or not packer.trainings:  # The trial itself will meet the error, and report it.
+            return unmeasured
+        score_speed = _score_speed(packer, job)
+        return replace(unmeasured, lanes=lanes, train_speed=total / lanes, score_speed=score_speed)
+    finally:
+        for key in range(added):
+            packer.drop(str(key))
+
+
+def best_lane_count(throughput: Callable[[int], float], room_to_double: Callable[[], bool]) -> tuple[int, float]:
+    """Double the lanes while that fits and pays. Returns their number and their total throughput."""
+    lanes, best = 1, throughput(1)
+    while best and 2 * lanes <= MAX_LANES and room_to_double():
+        doubled = throughput(2 * lanes)
+        if doubled < _WORTHWHILE * best:
+            break
+        lanes, best = 2 * lanes, doubled
+    return lanes, best
+
+
+def _memory_to_double(device: torch.device) -> bool:
+    free, total = torch.cuda.mem_get_info(device)
+    # What is reserved but not allocated is mostly the graphs' pools: the part that grows with the lanes.
+    growth = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
+    return free - growth > (1 - _MEMORY_SHARE) * total / 2
+
+
+def _throughput(packer: Packer, count: int, failures: list[Report]) -> float:
+    """Frames per second of all `count` trainings together; zero if one fails or does not fit."""
+    warm = EAGER_STEPS + 2 if packer.feed.device.type == "cuda" else 1
+    for _ in range(count):
+        packer.turn()
+
+    def intact() -> bool:
+        return not failures and len(packer.trainings) == count
+
+    while intact() and min(training.steps_done for training in packer.trainings) < warm:
+        packer.turn()
+
+    def frames() -> Iterator[int]:
+        while intact():
+            before = sum(training.frames_done for training in packer.trainings)
+            packer.turn()
+            yield sum(training.frames_done for training in packer.trainings) - before
+
+    speed = _speed(frames(), packer.feed.device)
+    return speed if intact() else 0.0
+
+
+def _score_speed(packer: Packer, job: Job) -> float:
+    feed, classifier = packer.feed, packer.trainings[0].classifier
+    ids = feed.split(job.split)["val"]
+
+    def frames() -> Iterator[int]:
+        while True:
+            yield from map(len, batched_logits(classifier, feed, ids))
+
+    return _speed(frames(), feed.device)
+
+
+def _speed(work: Iterator[int], device: torch.device) -> float:
+    """The best of three short spells, since other processes are still starting."""
+
+    def now() -> float:
+        if device.type == "cuda":
+            torch.cuda.synchronize(device)
+        return time.perf_counter()
+
+    speeds = []
+    for _ in range(3):
+        began, done = now(), 0
+        for amount in work:
+            done += amount
+            if time.perf_counter() - began > _SECONDS:
+                break
+        speeds.append(done / (now() - began))
+    return max(speeds)

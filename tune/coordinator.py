@@ -1,0 +1,191 @@
+"""The decisions of a running search: what starts, what stops, and when all of it does."""
+
+import math
+import pickle
+import time
+from collections import Counter, deque
+from dataclasses import asdict
+from typing import Any
+
+from amc.console import note
+from amc.errors import StorageError
+from amc.runs.tables import Status
+from tune.budget import Plan
+from tune.experiment import Experiment, Limits
+from tune.ledger import Ledger
+from tune.messages import Capacity, Report
+from tune.pool import Member, Pool
+from tune.proposals import candidates, choose
+from tune.view import View
+
+_MAX_LOSSES = 3
+"""A trial fails when its process dies this often without the trial getting any further."""
+_MAX_FAILURES = 8
+"""The search stops when this many trials fail and none has got through an epoch."""
+_TRIALS_AT_LEAST = 10
+"""Trials are preferred that are quick enough for this many to run to their end within `--time`."""
+_STOP_SECONDS = 10.0
+
+
+class Coordinator:
+    def __init__(self, experiment: Experiment, limits: Limits, ledger: Ledger, pool: Pool, view: View) -> None:
+        self._experiment, self._limits, self._ledger, self._pool, self._view = (
+            experiment,
+            limits,
+            ledger,
+            pool,
+            view,
+        )
+        self._study = ledger.study
+        self._queue = deque(self._study.unfinished())
+        self._active: dict[str, tuple[int, Member]] = {}
+        self._losses: Counter[int] = Counter()
+        self._failures = 0
+        self._exhausted = False
+        self._stopped_at: float | None = None
+        self._capacity: Capacity | None = None
+        self.problem: BaseException | None = None
+        """Why the search cannot go on to a winner."""
+
+    @property
+    def done(self) -> bool:
+        """Whether nothing more will start."""
+        return self._stopped_at is not None or not (self._active or self._queue or self._new_trials())
+
+    @property
+    def idle(self) -> bool:
+        return not self._active
+
+    @property
+    def overdue(self) -> bool:
+        """Whether the trials have had their time to reach a checkpoint."""
+        return self._stopped_at is not None and time.monotonic() - self._stopped_at > _STOP_SECONDS
+
+    def abort(self, problem: BaseException) -> None:
+        """Safe in a signal handler: the next `tick` does the stopping."""
+        self.problem = self.problem or problem
+
+    def tick(self) -> None:
+        if self._stopped_at is None:
+            # However short the time, a search ends with a finished winner.
+            if self.problem or (self._seconds_left() <= 0 and self._study.leaders()):
+                self._stopped_at = time.monotonic()
+                self._pool.stop()
+            else:
+                self._pool.tend(len(self._active) + len(self._queue) + self._new_trials())
+        running = {number for number, _ in self._active.values()}
+        self._view.update(running, self._ledger.seconds)
+        if not isinstance(self.problem, StorageError):
+            self._ledger.publish(running, when_due=True)
+
+    def start(self, key: str) -> dict[str, Any] | None:
+        """The config of Tune's next trial, if one can start now."""
+        member = self._pool.vacancy()
+        if self._stopped_at is not None or self.problem or not (member and member.capacity):
+            return None
+        self._capacity = member.capacity
+        plan = self._ledger.plan or self._settle_plan(member.capacity)
+        number = self._queue.popleft() if self._queue else self._propose(plan, member.capacity)
+        if number is None:
+            return None
+        record = self._study.records[number]
+        member.trials.add(key)
+        self._active[key] = number, member
+        work = self._experiment.job(record.config, plan), self._experiment.checkpoint(record, plan)
+        return {"engine": member.name, "key": key, "work": pickle.dumps(work)}
+
+    def receive(self, key: str, report: Report) -> bool:
+        """Record a trial's report. Returns whether the trial goes on."""
+        number, member = self._active[key]
+        assert self._ledger.plan
+        before = len(self._study.records[number].history)
+        self._study.note_progress(number, report)
+        for evaluation in report.evaluations:
+            if evaluation.epoch > before:
+                self._losses.pop(number, None)
+            if self._study.evaluate(number, evaluation, self._ledger.plan.epochs if self._experiment.prune else None):
+                self._finish(key, "pruned")
+                return False
+        match report.outcome:
+            case "running":
+                return True
+            case "complete" | "failed":
+                self._finish(key, report.outcome, report.error)
+            case "lost":
+                self._pool.remove(member)
+                self.lose(key)
+            case "halted":
+                self.abort(StorageError(report.error))
+                self._release(key)
+            case "interrupted":
+                self._release(key)
+        return False
+
+    def lose(self, key: str) -> None:
+        """A process of this trial died. It continues elsewhere, from its checkpoint."""
+        if key not in self._active:
+            return
+        number = self._active[key][0]
+        self._losses[number] += 1
+        if self._losses[number] >= _MAX_LOSSES:
+            self._finish(key, "failed", f"Its process died {_MAX_LOSSES} times, most likely for lack of memory.")
+        else:
+            self._release(key)
+            self._queue.append(number)
+            if self._stopped_at is None:
+                note(f"Trial {number} lost its process, and continues from its checkpoint.")
+
+    def _finish(self, key: str, status: Status, error: str | None = None) -> None:
+        number = self._release(key)
+        self._study.finish(number, status, error)
+        self._view.finished(self._study.records[number])
+        self._failures += status == "failed"
+        if self._failures >= _MAX_FAILURES and not any(record.history for record in self._study.records):
+            self.abort(self._ledger.no_winner())
+
+    def _release(self, key: str) -> int:
+        number, member = self._active.pop(key)
+        member.trials.discard(key)
+        member.actor.drop.remote(key)
+        return number
+
+    def _new_trials(self) -> float:
+        return 0 if self._exhausted else max(0, self._limits.trials - len(self._study.records))
+
+    def _seconds_left(self) -> float:
+        """For training: what remains of the time, less the winner's test and results."""
+        left, plan = self._limits.seconds - self._ledger.seconds, self._ledger.plan
+        if left == math.inf or not (plan and self._capacity):
+            return left
+        leaders = self._study.leaders()
+        return left - plan.closing_seconds(self._capacity, self._experiment.cost(leaders[0].config) if leaders else 1)
+
+    def _settle_plan(self, capacity: Capacity) -> Plan:
+        full = self._experiment.full_plan
+        plan = full.fitted(self._seconds_left(), capacity, self._experiment.paper["batch_size"])
+        self._study.set("plan", asdict(plan))
+        text = f"Each trial trains for up to {plan.epochs} epochs of {plan.epoch_frames:,} frames"
+        note(text + ("." if plan == full else f", cut from {full.epochs} of {full.epoch_frames:,} to fit --time."))
+        return plan
+
+    def _propose(self, plan: Plan, capacity: Capacity) -> int | None:
+        if not self._new_trials():
+            return None
+        experiment, space = self._experiment, self._experiment.space
+        options = candidates(self._study, space, experiment.seed)
+        config: dict[str, Any] | None
+        if not self._study.records:
+            config = experiment.paper
+        elif self._limits.seconds == math.inf:
+            config = next(options, None)
+        else:
+            config = choose(
+                options,
+                lambda config: plan.trial_seconds(capacity, experiment.cost(config)),
+                preferred=self._limits.seconds * self._pool.slots / _TRIALS_AT_LEAST,
+                limit=self._seconds_left() if self._active or self._study.leaders() else math.inf,
+            )
+        if config is None:
+            self._exhausted = True
+            return None
+        return self._study.add(config, space.params(config), space.distributions)

@@ -1,0 +1,91 @@
+"""The Ray actor that owns one device for a whole search: it holds the data and trains the trials."""
+
+import os
+import pickle
+import queue
+import threading
+import traceback
+from collections.abc import Callable
+from concurrent.futures import Future
+from pathlib import Path
+from typing import TypeVar
+
+import torch
+
+from amc.data.dataset import Dataset
+from amc.evaluation.scoring import Predictions
+from amc.runs.winner import score_on_test
+from amc.training.checkpoint import Checkpoint
+from amc.training.device import default_device
+from amc.training.feed import Feed
+from amc.training.job import Job
+from tune.calibration import calibrate
+from tune.mailbox import Mailbox
+from tune.messages import Capacity, Report
+from tune.packing import MAX_LANES, Packer
+
+T = TypeVar("T")
+
+
+class Engine:
+    """Its methods are called from many threads; all work on the device is handed to one."""
+
+    def __init__(self) -> None:
+        self._mailbox = Mailbox()
+        self._tasks: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
+        self._packer: Packer
+        self._open = False
+        threading.Thread(target=self._work, daemon=True).start()
+
+    def open(self, data: Path, threads: int, paper: Job, lanes: int | None, timed: bool) -> Capacity:
+        def task() -> Capacity:
+            # By default CUDA folds all streams into eight hardware queues.
+            os.environ.setdefault("CUDA_DEVICE_MAX_CONNECTIONS", str(MAX_LANES))
+            torch.set_num_threads(threads)
+            feed = Feed(Dataset(data), default_device())
+            capacity = calibrate(paper, feed, lanes, timed)
+            self._packer, self._open = Packer(feed, self._mailbox.post), True
+            return capacity
+
+        return self._call(task).result()
+
+    def start(self, key: str, work: bytes) -> None:
+        job, checkpoint = pickle.loads(work)
+        self._mailbox.open(key)
+        self._tasks.put(lambda: self._packer.add(key, job, checkpoint))
+
+    def report(self, key: str, epochs_seen: int) -> Report:
+        return self._mailbox.collect(key, epochs_seen)
+
+    def drop(self, key: str) -> None:
+        self._mailbox.close(key)
+        self._tasks.put(lambda: self._packer.drop(key))
+
+    def stop(self) -> None:
+        self._tasks.put(self._packer.stop)
+
+    def score(self, job: Job, checkpoint: Checkpoint, frames: int) -> Predictions:
+        return self._call(lambda: score_on_test(job, checkpoint, self._packer.feed, frames)).result()
+
+    def _call(self, function: Callable[[], T]) -> Future[T]:
+        future: Future[T] = Future()
+
+        def task() -> None:
+            try:
+                future.set_result(function())
+            except Exception as error:
+                future.set_exception(error)
+
+        self._tasks.put(task)
+        return future
+
+    def _work(self) -> None:
+        try:
+            while True:
+                if self._open and self._packer.busy and self._tasks.empty():
+                    self._packer.turn()
+                else:
+                    self._tasks.get()()
+        except BaseException:  # The device is unusable. The driver moves the trials to a new engine.
+            traceback.print_exc()
+            os._exit(1)

@@ -1,0 +1,67 @@
+"""Keeping a run's folder in step with its study."""
+
+import time
+from collections import Counter
+from collections.abc import Collection
+
+from amc.errors import UserError
+from amc.runs.claim import CHECKPOINTS
+from amc.runs.tables import write_trials
+from tune.budget import Plan
+from tune.experiment import Experiment
+from tune.study import Study
+
+KEPT_LEADERS = 3
+_LEAST_INTERVAL = 1.0
+_TIME_SHARE = 0.05
+"""Of the driver's time, at most, goes to rewriting the tables."""
+_CLOCK_INTERVAL = 5.0
+
+
+class Ledger:
+    def __init__(self, experiment: Experiment, began: float) -> None:
+        self._experiment = experiment
+        self.study = Study(experiment.folder)
+        self.seconds_before: float = self.study.get("seconds") or 0.0
+        """What earlier sittings took."""
+        self._began = began
+        self._due = 0.0
+        self._published: object = None
+
+    @property
+    def seconds(self) -> float:
+        return self.seconds_before + time.monotonic() - self._began
+
+    @property
+    def plan(self) -> Plan | None:
+        stored = self.study.get("plan")
+        return Plan(**stored) if stored else None
+
+    def publish(self, running: Collection[int] = (), *, when_due: bool = False) -> None:
+        """Commit the study, and only then rewrite the tables and delete checkpoints that it no longer needs."""
+        started = time.monotonic()
+        if when_due and started < self._due:
+            return
+        if not when_due or self.seconds - (self.study.get("seconds") or 0) > _CLOCK_INTERVAL:
+            self.study.set("seconds", self.seconds)
+        self.study.commit()
+        table = self.study.table(running)
+        if table != self._published:
+            write_trials(self._experiment.folder, table)
+            self._published = table
+            self._delete_spare_checkpoints()
+        self._due = time.monotonic() + max(_LEAST_INTERVAL, (time.monotonic() - started) / _TIME_SHARE)
+
+    def no_winner(self) -> UserError:
+        causes = Counter(record.error for record in self.study.records if record.error).most_common(1)
+        cause = f" {causes[0][1]} failed with: {causes[0][0]}" if causes else ""
+        return UserError(f"No trial was completed.{cause} See {self._experiment.folder / 'trials.parquet'}.")
+
+    def _delete_spare_checkpoints(self) -> None:
+        if plan := self.plan:
+            needed = self.study.leaders()[:KEPT_LEADERS] + [self.study.records[n] for n in self.study.unfinished()]
+            names = {self._experiment.checkpoint(record, plan).name for record in needed}
+            folder = self._experiment.folder / CHECKPOINTS
+            for name in set(folder.names()) - names:
+                if name.startswith("trial-") and name.endswith(".safetensors"):
+                    folder.delete(name)

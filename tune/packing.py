@@ -1,0 +1,161 @@
+"""Many trainings on one device, in one thread of one process.
+
+Processes share a GPU by taking turns, so only streams within a process overlap. The thread queues one step
+of each training in turn, each in its own lane, and never waits for any of them.
+"""
+
+import gc
+import time
+from collections import deque
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import torch
+
+from amc.errors import StorageError, UserError
+from amc.training.checkpoint import Checkpoint
+from amc.training.device import Lane
+from amc.training.feed import Feed
+from amc.training.job import Job
+from amc.training.loop import IDLE_SECONDS, Tick, Training
+from tune.messages import Outcome, Report
+
+MAX_LANES = 32
+"""torch hands out this many streams before it repeats one."""
+
+
+@dataclass
+class _Seat:
+    key: str
+    job: Job
+    checkpoint: Checkpoint | None
+    training: Training | None = None
+    reported: int = 0
+    alone: bool = False
+    """It ran out of memory among others, and now waits to have the device to itself."""
+
+
+class Packer:
+    """Not thread-safe. Each report holds the training's whole history."""
+
+    def __init__(self, feed: Feed, report: Callable[[str, Report], None]) -> None:
+        self.feed, self._report = feed, report
+        self._free = deque(Lane(feed.device) for _ in range(MAX_LANES))
+        self._running: dict[str, _Seat] = {}
+        self._waiting: deque[_Seat] = deque()
+        self._stopping = False
+
+    @property
+    def busy(self) -> bool:
+        return bool(self._running or self._waiting)
+
+    @property
+    def trainings(self) -> list[Training]:
+        return [seat.training for seat in self._running.values() if seat.training]
+
+    def add(self, key: str, job: Job, checkpoint: Checkpoint | None) -> None:
+        self._waiting.append(_Seat(key, job, checkpoint))
+
+    def drop(self, key: str) -> None:
+        """End a training at once, with no checkpoint and no report."""
+        self._waiting = deque(seat for seat in self._waiting if seat.key != key)
+        if key in self._running:
+            self._vacate(self._running[key])
+
+    def stop(self) -> None:
+        """End every training at a checkpoint, and start no more."""
+        self._stopping = True
+        for training in self.trainings:
+            training.stop()
+
+    def turn(self) -> None:
+        """Admit a waiting training if there is room, and advance each running one."""
+        self._admit()
+        ticks = [self._advance(seat) for seat in list(self._running.values())]
+        if all(tick is Tick.WAITING for tick in ticks):
+            time.sleep(IDLE_SECONDS)
+
+    def _admit(self) -> None:
+        if not self._waiting:
+            return
+        if self._stopping:
+            self._report(self._waiting.popleft().key, Report(outcome="interrupted"))
+            return
+        exclusive = self._waiting[0].alone or any(seat.alone for seat in self._running.values())
+        if self._free and not (exclusive and self._running):
+            seat = self._waiting.popleft()
+            self._running[seat.key] = seat
+
+    def _advance(self, seat: _Seat) -> Tick:
+        try:
+            if seat.training is None:
+                # The lane that was freed last holds cached memory that a new training can reuse.
+                seat.training = Training(seat.job, self.feed, self._free[-1], seat.checkpoint)
+                self._free.pop()
+            tick = seat.training.advance()
+        except torch.AcceleratorError:
+            raise  # The device's context is lost to every training.
+        except Exception as error:
+            outcome, cause = classify(error)
+            out_of_memory = _is_out_of_memory(error)
+        else:
+            if tick is Tick.ENDED:
+                self._send(seat, "complete" if seat.training.finished else "interrupted")
+                self._vacate(seat)
+            elif len(seat.training.history) > seat.reported:
+                self._send(seat, "running")
+            return tick
+        # Out here the error's traceback, and the tensors that it held, are gone.
+        retry = out_of_memory and len(self._running) > 1
+        if not retry:
+            self._send(seat, outcome, cause)
+        self._vacate(seat)
+        if retry:
+            self._waiting.append(_Seat(seat.key, seat.job, seat.checkpoint, alone=True))
+        return Tick.ENDED
+
+    def _send(self, seat: _Seat, outcome: Outcome, error: str | None = None) -> None:
+        seat.reported = len(seat.training.history) if seat.training else 0
+        self._report(seat.key, report_on(seat.training, outcome, error))
+
+    def _vacate(self, seat: _Seat) -> None:
+        del self._running[seat.key]
+        if seat.training:
+            seat.training.close()
+            self._free.append(seat.training.lane)
+            seat.training = None
+        if self.feed.device.type == "cuda":
+            free, total = torch.cuda.mem_get_info(self.feed.device)
+            if free < total / 4:  # Only then, since giving memory back makes every lane wait.
+                gc.collect()
+                torch.cuda.empty_cache()
+
+
+def report_on(training: Training | None, outcome: Outcome, error: str | None = None) -> Report:
+    if training is None:
+        return Report(outcome=outcome, error=error)
+    return Report(
+        outcome=outcome,
+        evaluations=list(training.history),
+        frames=training.frames_done,
+        seconds=training.seconds,
+        parameters=training.classifier.parameter_count,
+        error=error,
+    )
+
+
+def classify(error: Exception) -> tuple[Outcome, str]:
+    """What an error in a training means for the search, and its cause in one line."""
+    if isinstance(error, UserError):
+        return "halted" if isinstance(error, StorageError) else "failed", str(error)
+    if _is_out_of_memory(error):
+        return "failed", "Out of memory. A smaller batch_size or a smaller network would fit."
+    return "failed", " ".join(f"{type(error).__name__}: {error}".split())[:500]
+
+
+def _is_out_of_memory(error: BaseException | None) -> bool:
+    if error is None:
+        return False
+    # An error within a capture is followed by another when the capture is ended.
+    direct = isinstance(error, MemoryError | torch.OutOfMemoryError) or "can't allocate memory" in str(error)
+    return direct or _is_out_of_memory(error.__context__)

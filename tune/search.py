@@ -1,0 +1,38 @@
+"""`python -m tune.search`"""
+
+import time
+from argparse import ArgumentParser
+
+from amc import cli
+
+
+def _parser() -> ArgumentParser:
+    parser = ArgumentParser(
+        prog="python -m tune.search",
+        description="Search a model's hyperparameters. Running the same command again continues the search.",
+    )
+    add, count = parser.add_argument, cli.whole_number(1)
+    add("model", metavar="MODEL", help="such as ctgnet or fct")
+    add("--data", metavar="DATASET", help=f"{cli.DATASET_HELP} (default: a small synthetic set)")
+    add("--out", metavar="RUN", help="the folder for the results (default: runs/MODEL-DATASET)")
+    add("--trials", type=count, metavar="N", help="default: 50, unless --time is given")
+    add("--time", metavar="90s|10m|2h", help="finish within this time; trials are shortened to fit it")
+    add("--space", metavar="FILE.toml", help="what to search (default: the model's own space)")
+    cli.add_training_options(parser)
+    add("--parallel", type=count, metavar="N", help="the most trials at once; with 1, a seed repeats a search")
+    add("--per-device", type=count, metavar="N", help="trials on each GPU or core (default: measured)")
+    add("--no-prune", dest="prune", action="store_false", help="train every trial to its end")
+    add("--address", help="the Ray cluster to join (default: RAY_ADDRESS, or a local Ray)")
+    return parser
+
+
+def main() -> None:
+    began = time.monotonic()
+    options = vars(_parser().parse_args())
+    from tune.driver import search
+
+    print(search(settings=dict(options.pop("set")), began=began, **options).describe())
+
+
+if __name__ == "__main__":
+    cli.run(main)

@@ -1,0 +1,112 @@
+"""The one record of a search: an Optuna study. Every table is derived from it."""
+
+import math
+from collections.abc import Collection
+from dataclasses import asdict, replace
+from typing import Any
+
+import optuna
+from optuna.distributions import BaseDistribution
+from optuna.trial import FrozenTrial, TrialState
+
+from amc.runs.tables import Status, TrialRecord
+from amc.storage import Folder
+from amc.training.job import Evaluation
+from tune.journal import Journal
+from tune.messages import Report
+
+optuna.logging.set_verbosity(optuna.logging.ERROR)
+
+PAPER_TRIAL = 0
+_STATES: dict[Status, TrialState] = {
+    "complete": TrialState.COMPLETE,
+    "pruned": TrialState.PRUNED,
+    "failed": TrialState.FAIL,
+}
+_STATUSES = {state: status for status, state in _STATES.items()}
+_PROGRESS = ("frames", "seconds", "parameters")
+
+
+class Study:
+    def __init__(self, folder: Folder) -> None:
+        journal = Journal(folder)
+        self.commit = journal.commit
+        self._storage = optuna.storages.JournalStorage(journal)
+        self.optuna = optuna.create_study(
+            storage=self._storage, study_name="search", direction="maximize", load_if_exists=True
+        )
+        self._id = self._storage.get_study_id_from_name("search")
+        self.records = [_record(trial) for trial in self.optuna.get_trials(deepcopy=False)]
+        """By trial number. An unfinished trial is `interrupted` here; `table` knows which are running."""
+
+    def get(self, name: str) -> Any:
+        return self._storage.get_study_user_attrs(self._id).get(name)
+
+    def set(self, name: str, value: Any) -> None:
+        self.optuna.set_user_attr(name, value)
+
+    def add(self, config: dict[str, Any], params: dict[str, Any], space: dict[str, BaseDistribution]) -> int:
+        """A new trial, as one line of the journal, so that it is recorded whole or not at all."""
+        trial = optuna.trial.create_trial(
+            state=TrialState.RUNNING,
+            params=params,
+            distributions={name: space[name] for name in params},
+            user_attrs={"config": config},
+        )
+        self.optuna.add_trial(trial)
+        self.records.append(replace(_record(trial), trial=len(self.records)))
+        return len(self.records) - 1
+
+    def evaluate(self, number: int, evaluation: Evaluation, epochs: int | None) -> bool:
+        """Record an epoch, and tell whether to prune a trial that is planned for `epochs`; never, given None."""
+        trial_id = self._trial_id(number)
+        self._storage.set_trial_user_attr(trial_id, f"epoch {evaluation.epoch}", asdict(evaluation))
+        self._storage.set_trial_intermediate_value(trial_id, evaluation.epoch, evaluation.val_accuracy)
+        self._refresh(number)
+        if epochs is None or evaluation.epoch >= epochs or evaluation.epoch < len(self.records[number].history):
+            return False
+        # Asynchronous successive halving: the better half goes on at a quarter, and again at half way.
+        pruner = optuna.pruners.SuccessiveHalvingPruner(min_resource=math.ceil(epochs / 4), reduction_factor=2)
+        return pruner.prune(self.optuna, self._storage.get_trial(trial_id)) and number != PAPER_TRIAL
+
+    def note_progress(self, number: int, report: Report) -> None:
+        if report.parameters is not None:
+            progress = {name: getattr(report, name) for name in _PROGRESS}
+            self._storage.set_trial_user_attr(self._trial_id(number), "progress", progress)
+            self._refresh(number)
+
+    def finish(self, number: int, status: Status, error: str | None = None) -> None:
+        trial_id, record = self._trial_id(number), self.records[number]
+        if error:
+            self._storage.set_trial_user_attr(trial_id, "error", error)
+        values = None if status == "failed" else [record.val_accuracy]
+        self._storage.set_trial_state_values(trial_id, _STATES[status], values)
+        self._refresh(number)
+
+    def unfinished(self) -> list[int]:
+        return [record.trial for record in self.records if record.status == "interrupted"]
+
+    def leaders(self) -> list[TrialRecord]:
+        """The complete trials, best first. A pruned score is never ranked against them."""
+        return sorted((r for r in self.records if r.status == "complete"), key=lambda r: -r.val_accuracy)
+
+    def table(self, running: Collection[int]) -> list[TrialRecord]:
+        return [replace(r, status="running") if r.trial in running else r for r in self.records]
+
+    def _trial_id(self, number: int) -> int:
+        return self._storage.get_trial_id_from_study_id_trial_number(self._id, number)
+
+    def _refresh(self, number: int) -> None:
+        self.records[number] = _record(self._storage.get_trial(self._trial_id(number)))
+
+
+def _record(trial: FrozenTrial) -> TrialRecord:
+    attributes = trial.user_attrs
+    return TrialRecord(
+        trial=trial.number,
+        status=_STATUSES.get(trial.state, "interrupted"),
+        config=attributes["config"],
+        history=[Evaluation(**attributes[f"epoch {epoch}"]) for epoch in sorted(trial.intermediate_values)],
+        error=attributes.get("error"),
+        **attributes.get("progress", {}),
+    )
