@@ -1,0 +1,39 @@
+import os
+
+import pytest
+import torch
+from helpers import toy_cells, write_pickle
+
+import amc
+from amc import cluster
+from amc.training.feed import Feed
+
+
+@pytest.fixture(scope="session", autouse=True)
+def isolated(tmp_path_factory):
+    torch.set_num_threads(1)
+    os.environ.pop("RAY_ADDRESS", None)
+    with cluster.environment({"AMC_CACHE": str(tmp_path_factory.mktemp("cache"))}):
+        yield
+
+
+@pytest.fixture(scope="session")
+def ray_up(isolated):
+    """One real Ray for the tests that run in this process."""
+    before = dict(os.environ)
+    with cluster.connect():
+        # Commands that tests start must set up their own environment.
+        os.environ["TEST_INHERITED"] = ",".join(os.environ.keys() - before.keys())
+        yield
+
+
+@pytest.fixture(scope="session")
+def toy(ray_up, tmp_path_factory):
+    """720 frames of 32 samples in three classes that a tiny model tells apart within seconds."""
+    folder = tmp_path_factory.mktemp("toy")
+    return amc.prepare(write_pickle(folder / "toy.pkl", toy_cells()), folder / "prepared")
+
+
+@pytest.fixture(scope="session")
+def feed(toy):
+    return Feed(toy, torch.device("cpu"))

@@ -1,0 +1,77 @@
+import os
+import pickle
+import subprocess
+import sys
+import time
+
+import numpy as np
+import pandas as pd
+from hypothesis import settings
+
+from amc.models import configure
+from amc.training.job import Job
+
+quick = settings(max_examples=40, deadline=None, derandomize=True, database=None)
+
+TINY = {"width": 8, "heads": 2, "encoder_layers": 1, "sage_layers": 1, "window": 8, "stride": 4, "batch_size": 32}
+TINY_FCT = {"width": 8, "heads": 2, "encoder_layers": 1, "cnn_width": 4, "cnn_stacks": 2, "batch_size": 32}
+TINY_OPTIONS = [f"--set={name}={value}" for name, value in TINY.items()]
+TIMINGS = ["seconds", "frames_per_second"]
+
+
+def toy_cells(per_cell=80, length=32, seed=0):
+    """Tones of three frequencies in noise, laid out as RadioML 2016 is."""
+    rng, cells = np.random.default_rng(seed), {}
+    for name, frequency in {"DOWN": -0.15, "FLAT": 0.0, "UP": 0.15}.items():
+        for snr in (-10, 0, 10):
+            tone = np.exp(2j * np.pi * (frequency * np.arange(length) + rng.random((per_cell, 1))))
+            noise = rng.standard_normal((per_cell, 2, length)) * (10 ** (-snr / 10) / 2) ** 0.5
+            cells[name, snr] = (np.stack([tone.real, tone.imag], 1) + noise).astype(np.float32)
+    return cells
+
+
+def write_pickle(path, content, protocol=4):
+    path.write_bytes(pickle.dumps(content, protocol))
+    return path
+
+
+def tiny_job(epochs=2, seed=0, model="ctgnet", **changes):
+    config = configure(model, (TINY if model == "ctgnet" else TINY_FCT) | {"lr": 0.01} | changes, 32)
+    return Job(model=model, config=config.model_dump(), epochs=epochs, seed=seed)
+
+
+def curve(history):
+    return [(e.epoch, e.train_loss, e.val_accuracy) for e in history]
+
+
+def table(run, name="trials"):
+    return pd.read_parquet(run / f"{name}.parquet")
+
+
+def timeless(frame):
+    return frame.drop(columns=TIMINGS, errors="ignore")
+
+
+def user_environment(**extra):
+    inherited = os.environ.get("TEST_INHERITED", "").split(",")
+    return {name: value for name, value in os.environ.items() if name not in inherited} | extra
+
+
+def command(module, *arguments):
+    return [sys.executable, "-m", module, *map(str, arguments)]
+
+
+def run(module, *arguments, expect=0, **options):
+    options.setdefault("env", user_environment())
+    result = subprocess.run(command(module, *arguments), capture_output=True, text=True, timeout=240, **options)
+    assert result.returncode == expect, result.stderr
+    assert "Traceback" not in result.stderr
+    return result
+
+
+def wait_for(condition, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "timed out"
+        time.sleep(0.05)
+    return result

@@ -1,0 +1,52 @@
+"""The commands, as a user runs them."""
+
+import json
+import subprocess
+import sys
+
+import pytest
+from helpers import TINY_OPTIONS, run, toy_cells, write_pickle
+
+import amc
+
+
+@pytest.mark.parametrize("module", ["amc.__main__", "tune.search"])
+def test_help_loads_nothing_heavy(module):
+    script = f"import sys, {module} as m; m._parser().format_help(); print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
+    assert not {"torch", "ray", "numpy", "pandas"} & set(loaded)
+
+
+def test_info_train_and_evaluate(toy, tmp_path):
+    info = json.loads(run("amc", "info", toy.path, "--json").stdout)
+    assert (info["frames"], info["length"], info["snrs"]) == (720, 32, [-10, 0, 10])
+    trained = run("amc", "train", "ctgnet", "--data", toy.path, "--out", tmp_path, "--epochs=2", *TINY_OPTIONS)
+    scores = json.loads(run("amc", "evaluate", tmp_path / "best", "--data", toy.path, "--json").stdout)
+    assert f"{scores['accuracy']:.2%}" in trained.stdout
+    assert list(scores["by_snr"]) == ["-10", "0", "10"]
+    names = {}
+    exec(trained.stdout.split("Tables: ")[1], names)
+    assert list(names["trials"].status) == ["complete"]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (["amc", "info", "missing.pkl"], "missing.pkl does not exist"),
+        (["tune.search", "ctgnet", "--trials", "0"], "1 or more"),
+        (["tune.search", "ctgnet", "--set", "widht=8"], "Did you mean width"),
+    ],
+)
+def test_a_mistake_exits_2_and_writes_nothing(arguments, cause, tmp_path):
+    result = run(*arguments, expect=2, cwd=tmp_path)
+    assert cause in result.stderr and not result.stdout
+    assert not list(tmp_path.iterdir())
+
+
+def test_names_from_a_file_stay_text_in_the_report(ray_up, tmp_path):
+    cells = {(f"<script>$\\{name}$", snr): frames for (name, snr), frames in toy_cells(10).items()}
+    source = write_pickle(tmp_path / "<b>[red].pkl", cells)
+    amc.train("ctgnet", source, tmp_path / "run", epochs=1, settings={"width": 8})
+    page = (tmp_path / "run" / "report.html").read_text()
+    assert "&lt;b&gt;[red].pkl" in page
+    assert "<script" not in page and "<b>" not in page and "http" not in page

@@ -1,0 +1,140 @@
+"""Spaces, proposals, pruning and the time budget, without Ray Tune."""
+
+import itertools
+import math
+
+import optuna
+import pytest
+from helpers import quick
+from hypothesis import given
+from hypothesis import strategies as st
+from optuna.storages.journal import JournalFileBackend
+
+from amc.data.splits import Split
+from amc.errors import UserError
+from amc.storage import Folder
+from amc.training.job import Evaluation
+from tune.budget import Plan, parse_duration, relative_cost
+from tune.messages import Capacity
+from tune.proposals import candidates, choose
+from tune.space import Space, read_space
+from tune.study import Study
+
+
+def fit(toy, text, tmp_path, fixed=None):
+    (tmp_path / "space.toml").write_text(text, encoding="utf-8-sig", newline="\r\n")
+    return Space.fit("ctgnet", read_space("ctgnet", tmp_path / "space.toml"), fixed or {}, toy, Split())
+
+
+def epoch(number, accuracy):
+    return Evaluation(epoch=number, train_loss=1, val_accuracy=accuracy, val_f1=0, seconds=1, frames_per_second=1)
+
+
+def add(study, space):
+    config = next(candidates(study, space, 0))
+    return study.add(config, space.params(config), space.distributions), config
+
+
+@pytest.mark.parametrize("model", ["ctgnet", "fct"])
+def test_the_default_space_adapts_and_proposes_only_what_is_possible(model, toy):
+    space = Space.fit(model, read_space(model, None), {}, toy, Split())
+    assert max(space.distributions["window"].choices) <= 8
+    configs = list(itertools.islice(candidates(None, space, 0), 50))
+    assert len(configs) == 50 and all(c["stride"] <= c["window"] for c in configs)
+
+
+def test_a_small_space_is_tried_once_and_runs_out(toy, tmp_path):
+    space, study = fit(toy, "window = [4, 8]\nstride = [4, 8]\nwidth = [8, 16]", tmp_path, {"width": 8}), Study(Folder.at(tmp_path))
+    tried = {(c["window"], c["stride"], c["width"]) for _, c in (add(study, space) for _ in range(3))}
+    assert tried == {(4, 4, 8), (8, 4, 8), (8, 8, 8)}
+    assert next(candidates(study, space, 0), None) is None
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("widht = [8]", "Did you mean width"),
+        ("lr = { low = 1e-3 }", "low and high"),
+        ("lr = { low = 1, high = 0.1 }", "lr is not valid"),
+        ("lr = { low = 0, high = 1, log = true }", "greater than 0"),
+        ("lr = { low = 1, hgh = 2 }", "Did you mean high"),
+        ("width = []", "width is not valid"),
+        ("width = [1.5]", "width=1.5"),
+        ("augment = { low = false, high = true }", "give choices"),
+        ("width = ", "Invalid value"),
+    ],
+)
+def test_mistakes_in_a_space_are_named(text, cause, toy, tmp_path):
+    with pytest.raises(UserError, match=cause):
+        fit(toy, text, tmp_path)
+
+
+def test_the_sampler_learns_and_keeps_its_history_when_reopened(toy, tmp_path):
+    space, study = fit(toy, "lr = { low = 1e-6, high = 1, log = true }", tmp_path), Study(Folder.at(tmp_path))
+    misses = []
+    for _ in range(30):
+        number, config = add(study, space)
+        misses.append(abs(math.log10(config["lr"]) + 2))
+        study.evaluate(number, epoch(1, 1 - misses[-1] / 4), None)
+        study.finish(number, "complete")
+    assert sorted(misses[15:])[7] < 0.6  # half of all random draws miss by over 1.5
+    study.commit()
+    assert next(candidates(Study(Folder.at(tmp_path)), space, 0)) == next(candidates(study, space, 0))
+    stock = optuna.storages.JournalStorage(JournalFileBackend(str(tmp_path / "study.journal")))
+    assert optuna.load_study(study_name=None, storage=stock).best_trial.number == study.leaders()[0].trial
+
+
+def test_weak_trials_are_pruned_but_never_trial_0_and_pruned_scores_do_not_lead(toy, tmp_path):
+    space, study = fit(toy, "lr = { low = 0.1, high = 1 }", tmp_path), Study(Folder.at(tmp_path))
+    for _ in range(3):
+        add(study, space)
+    assert not study.evaluate(1, epoch(1, 0.9), 4)
+    study.commit()
+    study = Study(Folder.at(tmp_path))
+    assert study.evaluate(2, epoch(1, 0.8), 4)
+    assert not study.evaluate(0, epoch(1, 0.1), 4)
+    study.finish(2, "pruned")
+    study.finish(0, "complete")
+    assert [record.trial for record in study.leaders()] == [0]
+
+
+def test_a_journal_cut_at_any_byte_opens_and_goes_on(toy, tmp_path):
+    space, study = fit(toy, "lr = { low = 0.1, high = 1 }", tmp_path), Study(Folder.at(tmp_path))
+    study.evaluate(add(study, space)[0], epoch(1, 0.5), 4)
+    study.finish(0, "complete")
+    study.commit()
+    whole = (tmp_path / "study.journal").read_bytes()
+    for size in range(0, len(whole), 37):
+        (tmp_path / "study.journal").write_bytes(whole[:size])
+        study = Study(Folder.at(tmp_path))
+        add(study, space)
+        study.commit()
+        assert Study(Folder.at(tmp_path)).records == study.records
+
+
+@quick
+@given(st.floats(60, 1e5), st.floats(50, 1e6), st.integers(1, 100), st.integers(1000, 2_000_000))
+def test_a_plan_lets_trial_0_finish_and_be_tested_in_time(seconds, speed, epochs, frames):
+    capacity = Capacity(device="", lanes=1, train_speed=speed, score_speed=3 * speed)
+    full = Plan(epochs=epochs, epoch_frames=frames, val_frames=frames // 3, test_frames=frames // 3)
+    plan = full.fitted(seconds, capacity, 128)
+    assert plan.trial_seconds(capacity, 1) + plan.closing_seconds(capacity, 1) <= seconds
+    assert plan.epochs <= epochs and plan.epoch_frames <= frames
+    assert full.fitted(1e12, capacity, 128) == full
+
+
+def test_slow_trials_give_way_to_quick_ones(toy):
+    def pick(preferred, limit):
+        return choose(iter([{"s": 9}, {"s": 5}, {"s": 3}]), lambda c: c["s"], preferred, limit)
+
+    assert (pick(6, 10), pick(1, 10), pick(6, 2)) == ({"s": 5}, {"s": 3}, None)
+    paper = Space.fit("ctgnet", {}, {}, toy, Split()).config({})
+    assert relative_cost("ctgnet", paper | {"width": 32}, paper, 32) < 0.5
+    assert relative_cost("ctgnet", paper | {"stride": 4}, paper, 32) > 1.5
+
+
+def test_durations():
+    assert [parse_duration(text) for text in ("90s", "10m", "1h30m", "0.5h", 7)] == [90, 600, 5400, 1800, 7]
+    for text in ("10", "0s", "ten minutes"):
+        with pytest.raises(UserError, match="90s, 10m or 2h"):
+            parse_duration(text)

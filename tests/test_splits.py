@@ -1,0 +1,57 @@
+import numpy as np
+import pytest
+from helpers import quick, toy_cells, write_pickle
+from hypothesis import given
+from hypothesis import strategies as st
+
+import amc
+from amc.data.splits import Split, thin
+from amc.errors import UserError
+
+
+def test_parts_are_disjoint_complete_and_stratified(toy):
+    ids = Split().ids(toy)
+    assert sorted(np.concatenate(list(ids.values()))) == list(range(len(toy)))
+    assert [set(np.bincount(toy.cells[part])) for part in ids.values()] == [{48}, {16}, {16}]
+    assert not np.array_equal(ids["test"], Split(seed=1).ids(toy)["test"])
+
+
+@quick
+@given(st.lists(st.integers(1, 40), min_size=1, max_size=30), st.integers(0, 2**40))
+def test_every_cell_is_within_one_frame_of_its_share(sizes, seed):
+    cells = np.random.default_rng(0).permutation(np.repeat(np.arange(len(sizes)), sizes))
+    parts = Split(seed=seed).assign(np.arange(len(cells)), cells)
+    for part, share in enumerate((0.6, 0.2, 0.2)):
+        assert (abs(np.bincount(cells[parts == part], minlength=len(sizes)) - share * np.array(sizes)) <= 1).all()
+
+
+def test_cells_of_one_frame_still_give_the_shares():
+    parts = Split().assign(np.arange(500), np.arange(500))
+    assert np.bincount(parts) == pytest.approx([300, 100, 100], abs=3)
+
+
+def test_a_stored_split_never_changes():
+    assert "".join(map(str, Split().assign(np.arange(20), np.zeros(20, int)))) == "20020001020100100102"
+
+
+def test_identical_frames_stay_together_even_across_classes(ray_up, tmp_path):
+    cells = toy_cells(20)
+    cells["UP", 0][:, 0, 0] = 0.0
+    cells["FLAT", 10] = cells["UP", 0].copy()
+    cells["FLAT", 10][:, 0, 0] = -0.0
+    dataset = amc.open_dataset(write_pickle(tmp_path / "twins.pkl", cells))
+    seen = [{frame.tobytes() for frame in dataset.frames(ids)} for ids in Split().ids(dataset).values()]
+    assert sum(map(len, seen)) == len(set.union(*seen)) == 160
+    assert dataset.info()["duplicates"] == 20
+
+
+def test_thinning_keeps_the_proportions(toy):
+    val = Split().ids(toy)["val"]
+    fewer = thin(toy, val, 36)
+    assert set(fewer) < set(val) and set(np.bincount(toy.cells[fewer])) == {4}
+
+
+@pytest.mark.parametrize("text", ["80/20", "80/0/20", "50/20/20", "paper"])
+def test_a_split_needs_three_parts(text):
+    with pytest.raises(UserError, match="60/20/20"):
+        Split.parse(text)
