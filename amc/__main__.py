@@ -21,17 +21,8 @@ def _info(args: Namespace) -> None:
 
 
 def _train(args: Namespace) -> None:
-    run = amc.train(
-        args.model,
-        args.data,
-        args.out,
-        epochs=args.epochs,
-        settings=dict(args.set),
-        seed=args.seed,
-        split=args.split,
-        split_seed=args.split_seed,
-    )
-    print(run.describe())
+    options = {name: value for name, value in vars(args).items() if name not in ("action", "set")}
+    print(amc.train(settings=dict(args.set), **options).describe())
 
 
 def _evaluate(args: Namespace) -> None:

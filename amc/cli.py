@@ -28,6 +28,9 @@ def add_training_options(parser: ArgumentParser) -> None:
     add("--seed", type=whole_number(0), default=0, metavar="N", help="seed of training (default: 0)")
     add("--split", default="60/20/20", help="train/validation/test percentages (default: 60/20/20)")
     add("--split-seed", type=whole_number(0), default=0, metavar="N", help="seed of the split (default: 0)")
+    add("--workers", type=whole_number(1), default=1, metavar="N", help="devices that share one training (default: 1)")
+    add("--device", choices=("auto", "cpu", "gpu"), default="auto", help="default: GPUs if there are any")
+    add("--address", help="the Ray cluster to join (default: RAY_ADDRESS, or this machine alone)")
 
 
 def command_line() -> str:

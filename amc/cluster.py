@@ -7,11 +7,13 @@ statistics are off.
 
 import logging
 import os
+import secrets
 import signal
 import sys
 import threading
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
+from pathlib import Path
 from typing import Any
 from unittest import mock
 
@@ -26,7 +28,7 @@ _QUIET = {
 }
 _LOCAL = {
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # makes the node's address 127.0.0.1, on Linux too
-    "AWS_EC2_METADATA_DISABLED": "true",
+    "AWS_EC2_METADATA_DISABLED": os.environ.get("AWS_EC2_METADATA_DISABLED", "true"),
     "GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo",
     "NCCL_SOCKET_IFNAME": "lo",
 }
@@ -61,6 +63,23 @@ def connect() -> Iterator[None]:
         yield
 
 
+def joined() -> bool:
+    """Whether the connected Ray is a cluster that this process did not start, and may span machines."""
+    return not sys.modules["ray"]._private.worker._global_node.head
+
+
+def start_node(head: str | None, options: list[str], *, loopback: bool) -> None:
+    """`ray start`, as the head or joining `head`."""
+    os.environ.update(_QUIET | (_LOCAL if loopback else {}), RAY_AUTH_MODE="token")
+    from ray.scripts.scripts import start
+
+    role = [f"--address={head}"] if head else ["--head", "--dashboard-host=127.0.0.1"]
+    # The API server probes for a cloud unless `ray up` has told it which one this is.
+    silent = head or (Path.home() / "ray_bootstrap_config.yaml").exists()
+    with nullcontext() if silent else mock.patch("ray._private.node.Node.start_api_server"):
+        start.main([*role, "--disable-usage-stats", *options], prog_name="ray start")
+
+
 def on_this_node() -> dict[str, Any]:
     """Options that keep a task on the driver's machine, beside its files."""
     import ray
@@ -78,15 +97,19 @@ def _connected(address: str | None) -> Iterator[None]:
         stack.enter_context(environment(_QUIET if address else _QUIET | _LOCAL))
         import ray
 
-        stack.callback(ray.shutdown)
+        ray._raylet.AuthenticationTokenLoader.instance().reset_cache()  # An earlier connection's may differ.
         on_terminate = signal.getsignal(signal.SIGTERM)
         options = {"log_to_driver": False, "logging_level": logging.CRITICAL}
+        if address and address.startswith("ray://"):
+            raise UserError(f"{address} is a Ray Client address. Run on the head node, or use `ray job submit`.")
         if address:
             try:
                 ray.init(address, **options)
             except (ConnectionError, ValueError, ray.exceptions.AuthenticationError) as error:
                 raise UserError(f"Cannot join the Ray cluster at {address}: {error}") from None
         else:
+            # A token for this run alone, which is written nowhere.
+            stack.enter_context(environment({"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": secrets.token_hex(32)}))
             # Ray reads this when it is imported, which the caller may have done already.
             stack.enter_context(mock.patch("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False))
             # Without its API server Ray probes nothing. One machine needs no autoscaler or log relay either.
@@ -99,6 +122,7 @@ def _connected(address: str | None) -> Iterator[None]:
                     object_store_memory=_OBJECT_STORE_BYTES,
                     **options,
                 )
+        stack.callback(ray.shutdown)
         if threading.current_thread() is threading.main_thread():
             signal.signal(signal.SIGTERM, on_terminate)  # Ray's own handler exits on the spot.
         yield

@@ -3,11 +3,12 @@
 import errno
 import json
 import os
+import socket
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
-from functools import cached_property
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -25,18 +26,23 @@ _PARTIAL = ".partial"
 class Folder:
     location: str
     """An absolute path or an `s3://` URI."""
+    endpoint: str | None = None
+    region: str | None = None
+    """These two travel with the folder to other nodes. Keys never do: each node has its own."""
 
     @classmethod
     def at(cls, location: str | os.PathLike[str]) -> "Folder":
         text = os.fspath(location)
         if text.startswith("s3://"):
-            return cls(text.rstrip("/"))
+            env = os.environ.get
+            endpoint = env("AWS_ENDPOINT_URL_S3") or env("AWS_ENDPOINT_URL")
+            return cls(text.rstrip("/"), endpoint, env("AWS_REGION") or env("AWS_DEFAULT_REGION"))
         if "://" in text:
             raise UserError(f"{text} cannot be used. Give a path on disk or an s3:// URI.")
         return cls(str(Path(text).expanduser().resolve()))
 
     def __truediv__(self, name: str) -> "Folder":
-        return Folder(f"{self.location}/{name}")
+        return replace(self, location=f"{self.location}/{name}")
 
     def __str__(self) -> str:
         return self.location
@@ -45,14 +51,9 @@ class Folder:
     def remote(self) -> bool:
         return self.location.startswith("s3://")
 
-    @cached_property
+    @property
     def filesystem(self) -> pyarrow.fs.FileSystem:
-        if not self.remote:
-            return pyarrow.fs.LocalFileSystem()
-        return pyarrow.fs.S3FileSystem(
-            region=os.environ.get("AWS_REGION") or os.environ.get("AWS_DEFAULT_REGION"),
-            endpoint_override=os.environ.get("AWS_ENDPOINT_URL"),
-        )
+        return _s3(self.endpoint, self.region) if self.remote else pyarrow.fs.LocalFileSystem()
 
     def path(self, name: str = "") -> str:
         """Where `filesystem` finds the file `name`, or the folder itself."""
@@ -66,6 +67,21 @@ class Folder:
 
     def has(self, name: str) -> bool:
         return bool(self.filesystem.get_file_info(self.path(name)).is_file)
+
+    def require(self, name: str) -> None:
+        """Raise unless this machine sees a file that is known to be there."""
+        try:
+            if self.has(name):
+                return
+            cause = "It must be a folder that all nodes share, or an s3:// URI"
+        except OSError as error:
+            cause = f"Check the node's credentials and network ({error})"
+        raise UserError(f"{self} cannot be reached from {socket.gethostname()}. {cause}.")
+
+    def check_writable(self) -> None:
+        name = f".{uuid.uuid4().hex}{_PARTIAL}"
+        self.write(name, b"")
+        self.delete(name)
 
     def read(self, name: str) -> bytes:
         with self.filesystem.open_input_stream(self.path(name), compression=None) as stream:
@@ -104,7 +120,7 @@ class Folder:
             partial.unlink(missing_ok=True)
 
     def delete(self, name: str) -> None:
-        if self.has(name):
+        with suppress(FileNotFoundError):
             self.filesystem.delete_file(self.path(name))
 
     def sweep(self) -> None:
@@ -126,3 +142,8 @@ class Folder:
         if version > FORMAT_VERSION:
             raise UserError(f"{self / name} has format version {version}. Upgrade amc-search to open it.")
         return dict(content)
+
+
+@cache
+def _s3(endpoint: str | None, region: str | None) -> pyarrow.fs.FileSystem:
+    return pyarrow.fs.S3FileSystem(endpoint_override=endpoint, region=region, connect_timeout=5, request_timeout=30)

@@ -16,7 +16,7 @@ quick = settings(max_examples=40, deadline=None, derandomize=True, database=None
 TINY = {"width": 8, "heads": 2, "encoder_layers": 1, "sage_layers": 1, "window": 8, "stride": 4, "batch_size": 32}
 TINY_FCT = {"width": 8, "heads": 2, "encoder_layers": 1, "cnn_width": 4, "cnn_stacks": 2, "batch_size": 32}
 TINY_OPTIONS = [f"--set={name}={value}" for name, value in TINY.items()]
-TIMINGS = ["seconds", "frames_per_second"]
+TIMINGS = ["seconds", "waiting_seconds", "ended", "frames_per_second"]
 
 
 def toy_cells(per_cell=80, length=32, seed=0):

@@ -128,7 +128,7 @@ BAD = {
     "web page": b"\n<!DOCTYPE html><title>403</title>",
     "pickle is truncated": PICKLE[:-500],
     "truncated or damaged": tar({"a.pkl": PICKLE}, "w:gz")[:-500],
-    "damaged archive": zipped({"a.pkl": PICKLE})[:-500],
+    "archive is truncated": zipped({"a.pkl": PICKLE})[:-500],
     "points outside": tar({"../a.pkl": PICKLE}),
     "both a.pkl and b.pkl": zipped({"a.pkl": PICKLE, "b.pkl": PICKLE}),
     "holds no dataset": zipped({"README": b"hello"}),

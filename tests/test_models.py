@@ -11,7 +11,7 @@ from amc.errors import UserError
 from amc.evaluation.classifier import Classifier
 from amc.models import MODELS, configure
 from amc.models.attention import AttentionMap, EncoderLayer
-from amc.models.graph import DMoNPool, Sage, dmon_loss, neighbour_weights
+from amc.models.graph import DMoNPool, SageLayer, dmon_loss, neighbour_weights
 from amc.storage import Folder
 from bench.plain import PlainCTGNet, PlainFCT
 
@@ -57,11 +57,15 @@ def zipped(ours, theirs):
 
 @pytest.mark.parametrize("scale", [0.1, 2.0])
 def test_sage_matches_pyg(scale):
-    ours, theirs = Sage(5, 4), DenseSAGEConv(5, 4)
-    pairs = tie(sage_pairs(ours, theirs))
+    ours, theirs, norm = SageLayer(5, 4).double(), DenseSAGEConv(5, 4), nn.BatchNorm1d(4).double()
+    pairs = tie(sage_pairs(ours, theirs) + zipped(ours.norm, norm))
     assert_same_function(
-        lambda x, a: [ours(x, neighbour_weights(a))], lambda x, a: [theirs(x, a)], graphs(scale), pairs
+        lambda x, a: [ours(x, neighbour_weights(a))],
+        lambda x, a: [norm(theirs(x, a).mT).mT.relu()],
+        graphs(scale),
+        pairs,
     )
+    assert_close(ours.norm.running_var, norm.running_var)
 
 
 def test_dmon_matches_pyg_with_its_losses():
@@ -106,7 +110,7 @@ def test_ctgnet_matches_the_one_built_from_stock_layers():
         pairs += zipped(getattr(ours, name), getattr(theirs, name))
     for block, plain in zip(ours.blocks, theirs.blocks, strict=True):
         for layer, conv, norm in zip(block.layers, plain.convs, plain.norms, strict=True):
-            pairs += sage_pairs(layer.sage, conv) + zipped(layer.norm, norm)
+            pairs += sage_pairs(layer, conv) + zipped(layer.norm, norm)
     iq = torch.randn(4, 2, 128, dtype=torch.double, requires_grad=True)
     assert_same_function(lambda x: [ours(x)], lambda x: [theirs(x)], [iq], tie(pairs))
 

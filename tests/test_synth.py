@@ -43,7 +43,7 @@ def bandwidth(x, share=0.99):
 def test_the_label_is_the_measured_snr(name):
     for snr in (-6, 18):
         frequency, power = spectrum(complex_frames(name, snr))
-        noise = power[abs(frequency) > 0.3].mean() * len(power)
+        noise = power[abs(frequency) > 0.4].mean() * len(power)
         assert 10 * np.log10((1 - noise) / noise) == pytest.approx(snr, abs=0.4)
 
 

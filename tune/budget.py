@@ -12,7 +12,6 @@ from torch.utils.flop_counter import FlopCounterMode
 from amc.errors import UserError
 from amc.models import configure, network_class
 from amc.models.base import Config
-from tune.messages import Capacity
 
 _PAPER_SHARE = 0.7
 """Of the time, for trial 0, which is never pruned and should finish."""
@@ -34,6 +33,21 @@ def parse_duration(duration: str | float) -> float:
     if not 0 < seconds < math.inf:
         raise UserError(f"--time {duration} is not a duration. Give a number with a unit: 90s, 10m or 2h.")
     return seconds
+
+
+@dataclass(frozen=True, kw_only=True)
+class Capacity:
+    """What an engine measured, with the paper's configuration in each of its lanes."""
+
+    device: str
+    lanes: int
+    """Trials to run at once."""
+    train_speed: float
+    """Frames per second, in each lane."""
+    score_speed: float
+    """Frames per second, when scoring alone."""
+    start_seconds: float = 0.0
+    """What a trial takes to start."""
 
 
 @dataclass(frozen=True, kw_only=True)

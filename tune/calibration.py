@@ -9,9 +9,9 @@ import torch
 from amc.evaluation.scoring import batched_logits
 from amc.training.device import describe
 from amc.training.feed import Feed
-from amc.training.job import Job
+from amc.training.job import Job, Report
 from amc.training.step import EAGER_STEPS
-from tune.messages import Capacity, Report
+from tune.budget import Capacity
 from tune.packing import MAX_LANES, Packer
 
 _WORTHWHILE = 1.1

@@ -10,10 +10,10 @@ from typing import Any
 from amc.console import note
 from amc.errors import StorageError
 from amc.runs.tables import Status
-from tune.budget import Plan
+from amc.training.job import Report
+from tune.budget import Capacity, Plan
 from tune.experiment import Experiment, Limits
 from tune.ledger import Ledger
-from tune.messages import Capacity, Report
 from tune.pool import Member, Pool
 from tune.proposals import candidates, choose
 from tune.view import View
@@ -137,7 +137,7 @@ class Coordinator:
 
     def _finish(self, key: str, status: Status, error: str | None = None) -> None:
         number = self._release(key)
-        self._study.finish(number, status, error)
+        self._study.finish(number, status, self._ledger.seconds, error)
         self._view.finished(self._study.records[number])
         self._failures += status == "failed"
         if self._failures >= _MAX_FAILURES and not any(record.history for record in self._study.records):

@@ -9,18 +9,21 @@ from typing import TYPE_CHECKING, Any
 
 from amc import cluster
 from amc.console import note
-from amc.data.dataset import NOT_RADIOML, Dataset
+from amc.data.dataset import MANIFEST, NOT_RADIOML, Dataset
 from amc.data.prepare import Location, open_dataset, synthesize
+from amc.data.sharing import share
 from amc.data.splits import Split
 from amc.errors import StorageError, UserError, require_counts
 from amc.models import configure, network_class, parse_settings
-from amc.runs.claim import claim, identify
+from amc.runs.claim import IDENTITY, claim, identify
 from amc.runs.run import SUMMARY, Run
 from amc.runs.winner import write_winner
 from amc.signals import on_interrupt
 from amc.storage import Folder
+from amc.training.device import DeviceKind
+from amc.training.peers import check_batch_size
 from tune.budget import Plan, parse_duration
-from tune.experiment import Experiment, Limits
+from tune.experiment import Experiment, Limits, Placement
 from tune.ledger import Ledger
 from tune.proposals import candidates
 from tune.space import Space, read_space
@@ -50,6 +53,8 @@ def search(
     parallel: int | None = None,
     per_device: int | None = None,
     prune: bool = True,
+    workers: int = 1,
+    device: DeviceKind = "auto",
     address: str | None = None,
     began: float | None = None,
 ) -> Run:
@@ -59,15 +64,11 @@ def search(
     `began`, a reading of `time.monotonic`, or else from this call.
     """
     began = began or monotonic()
-    require_counts(trials=trials, epochs=epochs, parallel=parallel, per_device=per_device)
+    require_counts(trials=trials, epochs=epochs, parallel=parallel, per_device=per_device, workers=workers)
     if trials is None and time is None:
         trials, time = DEFAULT_TRIALS, DEMO_TIME if data is None else None
-    limits = Limits(
-        trials=trials or math.inf,
-        seconds=math.inf if time is None else parse_duration(time),
-        parallel=parallel or math.inf,
-        per_device=per_device,
-    )
+    limits = Limits(trials=trials or math.inf, seconds=math.inf if time is None else parse_duration(time))
+    placement = Placement(device=device, workers=workers, parallel=parallel or math.inf, per_device=per_device)
     fixed, parts = parse_settings(model, settings or {}), Split.parse(split, split_seed)
     entries = read_space(model, space)
 
@@ -75,6 +76,7 @@ def search(
         dataset = _demo(model) if data is None else open_dataset(data)
         fitted = Space.fit(model, entries, fixed, dataset, parts)
         paper = fitted.config({})
+        check_batch_size(paper["batch_size"], workers)
         if not any(candidates(None, fitted, seed)):
             raise UserError(f"No combination in the space is possible for frames of {dataset.length} samples.")
         sizes = {name: len(ids) for name, ids in parts.ids(dataset).items()}
@@ -105,8 +107,8 @@ def search(
             seed=seed,
             prune=prune,
         )
-        with claim(experiment.folder, identity):
-            return _run(experiment, limits, Ledger(experiment, began))
+        with claim(experiment.folder, identity) as check_claim:
+            return _run(experiment, limits, placement, Ledger(experiment, began, check_claim))
 
 
 def _demo(model: str) -> Dataset:
@@ -115,7 +117,7 @@ def _demo(model: str) -> Dataset:
     return synthesize(shape, per_cell=_DEMO_PER_CELL[shape])
 
 
-def _run(experiment: Experiment, limits: Limits, ledger: Ledger) -> Run:
+def _run(experiment: Experiment, limits: Limits, placement: Placement, ledger: Ledger) -> Run:
     study, folder = ledger.study, experiment.folder
     ended = len(study.records) - len(study.unfinished())
     if folder.has(SUMMARY):
@@ -131,17 +133,9 @@ def _run(experiment: Experiment, limits: Limits, ledger: Ledger) -> Run:
     with cluster.connect():
         # These import Ray, which must wait until its environment is set.
         from tune.coordinator import Coordinator
-        from tune.pool import Pool
         from tune.scheduling import run_trials
 
-        pool = Pool(
-            experiment.dataset.path,
-            experiment.job(experiment.paper, experiment.full_plan),
-            width=min(limits.parallel, limits.trials),
-            lanes=limits.per_device,
-            timed=limits.seconds < math.inf,
-        )
-        with closing(pool):
+        with closing(_pool(experiment, limits, placement)) as pool:
             with View(study, limits, list(experiment.space.distributions)) as view:
                 coordinator = Coordinator(experiment, limits, ledger, pool, view)
                 with on_interrupt(lambda: coordinator.abort(KeyboardInterrupt())):
@@ -151,6 +145,27 @@ def _run(experiment: Experiment, limits: Limits, ledger: Ledger) -> Run:
             if not study.leaders():
                 raise ledger.no_winner()
             return _conclude(experiment, limits, ledger, pool)
+
+
+def _pool(experiment: Experiment, limits: Limits, placement: Placement) -> "Pool":
+    """Once it is known that the cluster can give what the search needs, and can reach its storage."""
+    from amc.resources import check_nodes_reach, choose_device
+    from tune.engine import Setup
+    from tune.pool import Pool
+
+    width = min(placement.parallel, limits.trials)
+    lanes = placement.per_device if placement.workers == 1 else 1
+    setup = Setup(
+        folder=experiment.folder,
+        device=choose_device(placement.device, placement.workers, at_once=max(1, width / (lanes or 1))),
+        data=share(experiment.dataset, experiment.folder, other_machines=cluster.joined()),
+        workers=placement.workers,
+        paper=experiment.job(experiment.paper, experiment.full_plan),
+        lanes=lanes,
+        timed=limits.seconds < math.inf,
+    )
+    check_nodes_reach((setup.folder, IDENTITY), (setup.data.folder, MANIFEST))
+    return Pool(setup, width)
 
 
 def _publish_last(ledger: Ledger, problem: BaseException | None) -> None:

@@ -7,24 +7,40 @@ import threading
 import traceback
 from collections.abc import Callable
 from concurrent.futures import Future
-from pathlib import Path
+from dataclasses import dataclass
 from typing import TypeVar
 
 import torch
 
-from amc.data.dataset import Dataset
+from amc.data.sharing import SharedDataset
 from amc.evaluation.scoring import Predictions
+from amc.resources import Device
+from amc.runs.claim import IDENTITY
 from amc.runs.winner import score_on_test
+from amc.storage import Folder
 from amc.training.checkpoint import Checkpoint
-from amc.training.device import default_device
+from amc.training.device import local_device
 from amc.training.feed import Feed
-from amc.training.job import Job
+from amc.training.job import Job, Report
+from tune.budget import Capacity
 from tune.calibration import calibrate
 from tune.mailbox import Mailbox
-from tune.messages import Capacity, Report
 from tune.packing import MAX_LANES, Packer
 
 T = TypeVar("T")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Setup:
+    """What every engine of a search is opened with."""
+
+    folder: Folder
+    data: SharedDataset
+    device: Device
+    workers: int
+    paper: Job
+    lanes: int | None
+    timed: bool
 
 
 class Engine:
@@ -37,13 +53,14 @@ class Engine:
         self._open = False
         threading.Thread(target=self._work, daemon=True).start()
 
-    def open(self, data: Path, threads: int, paper: Job, lanes: int | None, timed: bool) -> Capacity:
+    def open(self, setup: Setup) -> Capacity:
         def task() -> Capacity:
             # By default CUDA folds all streams into eight hardware queues.
             os.environ.setdefault("CUDA_DEVICE_MAX_CONNECTIONS", str(MAX_LANES))
-            torch.set_num_threads(threads)
-            feed = Feed(Dataset(data), default_device())
-            capacity = calibrate(paper, feed, lanes, timed)
+            torch.set_num_threads(setup.device.threads)
+            setup.folder.require(IDENTITY)
+            feed = Feed(setup.data.open(), local_device(setup.device.kind))
+            capacity = calibrate(setup.paper, feed, setup.lanes, setup.timed)
             self._packer, self._open = Packer(feed, self._mailbox.post), True
             return capacity
 

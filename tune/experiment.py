@@ -11,6 +11,7 @@ from amc.runs.claim import CHECKPOINTS
 from amc.runs.tables import TrialRecord
 from amc.storage import Folder
 from amc.training.checkpoint import Checkpoint
+from amc.training.device import DeviceKind
 from amc.training.job import Job
 from tune.budget import Plan, relative_cost
 from tune.space import Space
@@ -56,5 +57,13 @@ class Limits:
 
     trials: float
     seconds: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class Placement:
+    """Where and how many at once. It may change from one sitting to the next."""
+
+    device: DeviceKind
+    workers: int
     parallel: float
     per_device: int | None

@@ -2,7 +2,7 @@
 
 import time
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 
 from amc.errors import UserError
 from amc.runs.claim import CHECKPOINTS
@@ -19,8 +19,8 @@ _CLOCK_INTERVAL = 5.0
 
 
 class Ledger:
-    def __init__(self, experiment: Experiment, began: float) -> None:
-        self._experiment = experiment
+    def __init__(self, experiment: Experiment, began: float, check_claim: Callable[[], None]) -> None:
+        self._experiment, self._check_claim = experiment, check_claim
         self.study = Study(experiment.folder)
         self.seconds_before: float = self.study.get("seconds") or 0.0
         """What earlier sittings took."""
@@ -44,6 +44,7 @@ class Ledger:
             return
         if not when_due or self.seconds - (self.study.get("seconds") or 0) > _CLOCK_INTERVAL:
             self.study.set("seconds", self.seconds)
+        self._check_claim()
         self.study.commit()
         table = self.study.table(running)
         if table != self._published:

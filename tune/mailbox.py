@@ -3,13 +3,16 @@
 import threading
 from dataclasses import replace
 
-from tune.messages import Report
+from amc.training.job import Report
 
 
 class Mailbox:
     def __init__(self) -> None:
         self._changed = threading.Condition()
         self._latest: dict[str, Report] = {}
+
+    def __contains__(self, key: str) -> bool:
+        return key in self._latest
 
     def open(self, key: str) -> None:
         with self._changed:

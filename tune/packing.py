@@ -12,13 +12,12 @@ from dataclasses import dataclass
 
 import torch
 
-from amc.errors import StorageError, UserError
 from amc.training.checkpoint import Checkpoint
 from amc.training.device import Lane
+from amc.training.failures import classify, is_out_of_memory
 from amc.training.feed import Feed
-from amc.training.job import Job
+from amc.training.job import Job, Outcome, Report
 from amc.training.loop import IDLE_SECONDS, Tick, Training
-from tune.messages import Outcome, Report
 
 MAX_LANES = 32
 """torch hands out this many streams before it repeats one."""
@@ -97,10 +96,10 @@ class Packer:
             raise  # The device's context is lost to every training.
         except Exception as error:
             outcome, cause = classify(error)
-            out_of_memory = _is_out_of_memory(error)
+            out_of_memory = is_out_of_memory(error)
         else:
             if tick is Tick.ENDED:
-                self._send(seat, "complete" if seat.training.finished else "interrupted")
+                self._send(seat)
                 self._vacate(seat)
             elif len(seat.training.history) > seat.reported:
                 self._send(seat, "running")
@@ -114,9 +113,10 @@ class Packer:
             self._waiting.append(_Seat(seat.key, seat.job, seat.checkpoint, alone=True))
         return Tick.ENDED
 
-    def _send(self, seat: _Seat, outcome: Outcome, error: str | None = None) -> None:
-        seat.reported = len(seat.training.history) if seat.training else 0
-        self._report(seat.key, report_on(seat.training, outcome, error))
+    def _send(self, seat: _Seat, outcome: Outcome | None = None, error: str | None = None) -> None:
+        report = seat.training.report(outcome, error) if seat.training else Report(outcome="failed", error=error)
+        seat.reported = len(report.evaluations)
+        self._report(seat.key, report)
 
     def _vacate(self, seat: _Seat) -> None:
         del self._running[seat.key]
@@ -129,33 +129,3 @@ class Packer:
             if free < total / 4:  # Only then, since giving memory back makes every lane wait.
                 gc.collect()
                 torch.cuda.empty_cache()
-
-
-def report_on(training: Training | None, outcome: Outcome, error: str | None = None) -> Report:
-    if training is None:
-        return Report(outcome=outcome, error=error)
-    return Report(
-        outcome=outcome,
-        evaluations=list(training.history),
-        frames=training.frames_done,
-        seconds=training.seconds,
-        parameters=training.classifier.parameter_count,
-        error=error,
-    )
-
-
-def classify(error: Exception) -> tuple[Outcome, str]:
-    """What an error in a training means for the search, and its cause in one line."""
-    if isinstance(error, UserError):
-        return "halted" if isinstance(error, StorageError) else "failed", str(error)
-    if _is_out_of_memory(error):
-        return "failed", "Out of memory. A smaller batch_size or a smaller network would fit."
-    return "failed", " ".join(f"{type(error).__name__}: {error}".split())[:500]
-
-
-def _is_out_of_memory(error: BaseException | None) -> bool:
-    if error is None:
-        return False
-    # An error within a capture is followed by another when the capture is ended.
-    direct = isinstance(error, MemoryError | torch.OutOfMemoryError) or "can't allocate memory" in str(error)
-    return direct or _is_out_of_memory(error.__context__)

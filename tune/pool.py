@@ -7,22 +7,24 @@ import math
 import time
 import uuid
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
 import ray
 
+from amc import cluster
+from amc.console import note
 from amc.errors import UserError
 from amc.evaluation.scoring import Predictions
 from amc.training.checkpoint import Checkpoint
 from amc.training.job import Job
-from tune.engine import Engine
-from tune.messages import Capacity
+from tune.budget import Capacity
+from tune.engine import Engine, Setup
 from tune.packing import MAX_LANES
 
 _EXPECTED_GPU_LANES = 8
 """Until the first engine has measured it."""
 _MAX_FAILED_STARTS = 5
+_WAITING_NOTE_SECONDS = 30
 
 
 @dataclass
@@ -35,15 +37,10 @@ class Member:
 
 
 class Pool:
-    def __init__(self, data: Path, paper: Job, *, width: float, lanes: int | None, timed: bool) -> None:
-        """`width` is the most trials that will ever run at once."""
-        self._width, self._lanes = width, lanes
-        resources = ray.cluster_resources()
-        self._gpu = bool(resources.get("GPU"))
-        cores = [int(n["Resources"]["CPU"]) for n in ray.nodes() if n["Alive"] and n["Resources"].get("CPU")]
-        spare = int(sum(cores) // math.ceil(min(width, 2**20) / (lanes or 1)))
-        self._threads = 1 if self._gpu else max(1, min([spare, *cores]))
-        self._arguments = (data, self._threads, paper, lanes, timed)
+    def __init__(self, setup: Setup, width: float) -> None:
+        """`width` is the most trials that may run at once."""
+        self._setup, self._width = setup, width
+        self._noted_at = time.monotonic()
         self._members: list[Member] = []
         self._failed_starts = 0
         self._looked_at = -math.inf
@@ -68,8 +65,14 @@ class Pool:
     def tend(self, demand: float) -> None:
         """Admit the engines that have opened, and grow or shrink toward running `demand` trials at once."""
         self._admit()
+        setup = self._setup
+        if self.ready:
+            self._noted_at = time.monotonic()
+        elif time.monotonic() - self._noted_at > _WAITING_NOTE_SECONDS:
+            self._noted_at = time.monotonic()
+            note(setup.device.waiting(setup.workers))
         known = [member.capacity.lanes for member in self._members if member.capacity]
-        lanes = min(known, default=self._lanes or (_EXPECTED_GPU_LANES if self._gpu else 1))
+        lanes = min(known, default=setup.lanes or (_EXPECTED_GPU_LANES if setup.device.gpu else 1))
         wanted = max(1, math.ceil(min(demand / lanes, self._width / lanes, self._most_engines())))
         while len(self._members) < wanted:
             self._members.append(self._launch())
@@ -107,9 +110,14 @@ class Pool:
 
     def _launch(self) -> Member:
         name = f"engine-{uuid.uuid4().hex[:12]}"
-        resources = {"num_gpus": 1, "num_cpus": 0} if self._gpu else {"num_cpus": self._threads}
-        actor = ray.remote(Engine).options(name=name, max_concurrency=2 * MAX_LANES + 8, **resources).remote()
-        return Member(name, actor, actor.open.remote(*self._arguments))
+        kind: type = Engine
+        options: dict[str, Any] = self._setup.device.options
+        if self._setup.workers > 1:
+            from tune.team_engine import TeamEngine  # Ray Train is slow to import.
+
+            kind, options = TeamEngine, cluster.on_this_node() | {"num_cpus": 0, "memory": 0}
+        actor = ray.remote(kind).options(name=name, max_concurrency=2 * MAX_LANES + 8, **options).remote()
+        return Member(name, actor, actor.open.remote(self._setup))
 
     def _admit(self) -> None:
         opening = {member.opening: member for member in self._members if not member.capacity}
@@ -130,6 +138,8 @@ class Pool:
     def _most_engines(self) -> int:
         if time.monotonic() - self._looked_at > 2:
             self._looked_at = time.monotonic()
-            name, each = ("GPU", 1) if self._gpu else ("CPU", self._threads)
-            self._most = sum(int(n["Resources"].get(name, 0)) // each for n in ray.nodes() if n["Alive"])
+            device = self._setup.device
+            ceiling = device.ceiling()
+            # Where the limit is unknown, asking for twice what there is lets the cluster keep doubling.
+            self._most = int(ceiling if ceiling < math.inf else 2 * device.count()) // self._setup.workers
         return self._most

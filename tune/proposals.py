@@ -51,7 +51,7 @@ def choose(
 
 
 def _draws(study: Study | None, space: Space, seed: int) -> Iterator[dict[str, Any]]:
-    history = study.optuna if study else optuna.create_study()
+    history = study.snapshot() if study else optuna.create_study()
     trial = optuna.trial.create_trial(state=TrialState.RUNNING)
     varied = {name: d for name, d in space.distributions.items() if not d.single()}
     random = RandomSampler(seed)

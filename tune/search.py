@@ -22,7 +22,6 @@ def _parser() -> ArgumentParser:
     add("--parallel", type=count, metavar="N", help="the most trials at once; with 1, a seed repeats a search")
     add("--per-device", type=count, metavar="N", help="trials on each GPU or core (default: measured)")
     add("--no-prune", dest="prune", action="store_false", help="train every trial to its end")
-    add("--address", help="the Ray cluster to join (default: RAY_ADDRESS, or a local Ray)")
     return parser
 
 

@@ -11,9 +11,8 @@ from optuna.trial import FrozenTrial, TrialState
 
 from amc.runs.tables import Status, TrialRecord
 from amc.storage import Folder
-from amc.training.job import Evaluation
+from amc.training.job import Evaluation, Report
 from tune.journal import Journal
-from tune.messages import Report
 
 optuna.logging.set_verbosity(optuna.logging.ERROR)
 
@@ -24,7 +23,6 @@ _STATES: dict[Status, TrialState] = {
     "failed": TrialState.FAIL,
 }
 _STATUSES = {state: status for status, state in _STATES.items()}
-_PROGRESS = ("frames", "seconds", "parameters")
 
 
 class Study:
@@ -32,18 +30,22 @@ class Study:
         journal = Journal(folder)
         self.commit = journal.commit
         self._storage = optuna.storages.JournalStorage(journal)
-        self.optuna = optuna.create_study(
+        self._study = optuna.create_study(
             storage=self._storage, study_name="search", direction="maximize", load_if_exists=True
         )
         self._id = self._storage.get_study_id_from_name("search")
-        self.records = [_record(trial) for trial in self.optuna.get_trials(deepcopy=False)]
+        self.records = [_record(trial) for trial in self._study.get_trials(deepcopy=False)]
         """By trial number. An unfinished trial is `interrupted` here; `table` knows which are running."""
+
+    def snapshot(self) -> optuna.Study:
+        """For a sampler. An Optuna study caches its trials until its next `ask`, which is never called here."""
+        return optuna.load_study(study_name="search", storage=self._storage)
 
     def get(self, name: str) -> Any:
         return self._storage.get_study_user_attrs(self._id).get(name)
 
     def set(self, name: str, value: Any) -> None:
-        self.optuna.set_user_attr(name, value)
+        self._study.set_user_attr(name, value)
 
     def add(self, config: dict[str, Any], params: dict[str, Any], space: dict[str, BaseDistribution]) -> int:
         """A new trial, as one line of the journal, so that it is recorded whole or not at all."""
@@ -53,7 +55,7 @@ class Study:
             distributions={name: space[name] for name in params},
             user_attrs={"config": config},
         )
-        self.optuna.add_trial(trial)
+        self._study.add_trial(trial)
         self.records.append(replace(_record(trial), trial=len(self.records)))
         return len(self.records) - 1
 
@@ -67,18 +69,16 @@ class Study:
             return False
         # Asynchronous successive halving: the better half goes on at a quarter, and again at half way.
         pruner = optuna.pruners.SuccessiveHalvingPruner(min_resource=math.ceil(epochs / 4), reduction_factor=2)
-        return pruner.prune(self.optuna, self._storage.get_trial(trial_id)) and number != PAPER_TRIAL
+        return pruner.prune(self._study, self._storage.get_trial(trial_id)) and number != PAPER_TRIAL
 
     def note_progress(self, number: int, report: Report) -> None:
         if report.parameters is not None:
-            progress = {name: getattr(report, name) for name in _PROGRESS}
-            self._storage.set_trial_user_attr(self._trial_id(number), "progress", progress)
+            self._storage.set_trial_user_attr(self._trial_id(number), "progress", report.progress())
             self._refresh(number)
 
-    def finish(self, number: int, status: Status, error: str | None = None) -> None:
+    def finish(self, number: int, status: Status, ended: float, error: str | None = None) -> None:
         trial_id, record = self._trial_id(number), self.records[number]
-        if error:
-            self._storage.set_trial_user_attr(trial_id, "error", error)
+        self._storage.set_trial_user_attr(trial_id, "end", {"ended": ended, "error": error})
         values = None if status == "failed" else [record.val_accuracy]
         self._storage.set_trial_state_values(trial_id, _STATES[status], values)
         self._refresh(number)
@@ -107,6 +107,6 @@ def _record(trial: FrozenTrial) -> TrialRecord:
         status=_STATUSES.get(trial.state, "interrupted"),
         config=attributes["config"],
         history=[Evaluation(**attributes[f"epoch {epoch}"]) for epoch in sorted(trial.intermediate_values)],
-        error=attributes.get("error"),
+        **attributes.get("end", {}),
         **attributes.get("progress", {}),
     )

@@ -5,7 +5,7 @@ from typing import Any
 import ray
 from ray.tune import Trainable
 
-from tune.messages import Report
+from amc.training.job import Report
 
 
 class Trial(Trainable):

@@ -22,7 +22,9 @@ Ids = NDArray[np.int64]
 class Dataset:
     """Frames are addressed by `id`, which counts from 0 through the shards in order."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, origin: Folder | None = None) -> None:
+        self.origin = origin
+        """The folder in an object store of which `path` is a copy."""
         self.path = path.resolve()
         self.manifest = Folder.at(path).read_json(MANIFEST)
         self.name: str = self.manifest["name"]

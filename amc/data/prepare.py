@@ -1,6 +1,5 @@
 """From what the user names to a prepared dataset."""
 
-import hashlib
 import os
 import re
 import shutil
@@ -8,15 +7,17 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock
+from pyarrow.fs import FileType
 
 from amc.data import synth
 from amc.data.dataset import INDEX, MANIFEST, Dataset
-from amc.data.disk import cache_folder
+from amc.data.disk import cache_folder, digest, exclusive
 from amc.data.formats import read_source
 from amc.data.shards import write_dataset
+from amc.data.sharing import download, fetch, publish
 from amc.data.source import Source
 from amc.errors import UserError
+from amc.storage import Folder
 
 Location = str | os.PathLike[str]
 
@@ -28,12 +29,14 @@ def open_dataset(data: Location | Dataset) -> Dataset:
     """A prepared folder, or a source file, which is prepared once and cached."""
     if isinstance(data, Dataset):
         return data
-    path = Path(data).expanduser()
-    if (path / MANIFEST).is_file():
-        return Dataset(path)
-    slot = cache_folder() / _digest(str(path.resolve()))
-    current = slot / _stamp(path)
-    dataset = prepare(path, current)
+    location = Folder.at(data)
+    if location.remote and location.has(MANIFEST):
+        return fetch(location)
+    if not location.remote and Path(location.path(MANIFEST)).is_file():
+        return Dataset(Path(location.location))
+    slot = cache_folder() / digest(location)
+    current = slot / _stamp(location)
+    dataset = prepare(data, current)
     for outdated in slot.iterdir():
         if outdated != current:
             shutil.rmtree(outdated, ignore_errors=True)
@@ -42,26 +45,39 @@ def open_dataset(data: Location | Dataset) -> Dataset:
 
 def prepare(source: Location, out: Location) -> Dataset:
     """Write the source file as a prepared dataset in the folder `out`."""
-    path = Path(source).expanduser()
-    origin = {"name": path.name, "synthetic": False, "stamp": _stamp(path)}
-    return _build(Path(out), origin, lambda scratch: read_source(path.resolve(), scratch))
+    if Folder.at(out).remote:
+        dataset = open_dataset(source)
+        publish(dataset, Folder.at(out))
+        return dataset
+    file = Folder.at(source)
+    parent, _, name = file.location.rpartition("/")
+
+    def read(scratch: Path) -> Source:
+        if not file.remote:
+            return read_source(Path(file.location), scratch)
+        download(Folder.at(parent), [name], scratch / "download")
+        return read_source(scratch / "download" / name, scratch)
+
+    return _build(Path(out), {"name": Path(source).name, "synthetic": False, "stamp": _stamp(file)}, read)
 
 
 def synthesize(shape: str, out: Location | None = None, *, per_cell: int | None = None, seed: int = 0) -> Dataset:
     """Write a synthetic dataset in the shape of RadioML's 2016a, 2016b or 2018; by default, to the cache."""
     source = synth.synthetic_source(shape, per_cell, seed)
-    stamp = _digest(synth.VERSION, shape, len(source.labels), seed)
+    stamp = digest(synth.VERSION, shape, len(source.labels), seed)
     origin = {"name": f"synthetic-{shape}", "synthetic": True, "stamp": stamp}
-    return _build(cache_folder() / stamp if out is None else Path(out), origin, lambda _: source)
+    target = cache_folder() / stamp if out is None or Folder.at(out).remote else Path(out)
+    dataset = _build(target, origin, lambda _: source)
+    if out is not None and Folder.at(out).remote:
+        publish(dataset, Folder.at(out))
+    return dataset
 
 
 def _build(out: Path, origin: dict[str, Any], read: Callable[[Path], Source]) -> Dataset:
     out = out.expanduser().resolve()
     if out.is_file():
         raise UserError(f"{out} is a file. Give a folder as --out.")
-    locks = cache_folder() / "locks"
-    locks.mkdir(parents=True, exist_ok=True)
-    with FileLock(locks / _digest(str(out))):
+    with exclusive(out):
         if (out / MANIFEST).exists():
             dataset = Dataset(out)
             if dataset.manifest["stamp"] != origin["stamp"]:
@@ -94,15 +110,11 @@ def _clear(out: Path) -> None:
     shutil.rmtree(out / _SCRATCH)
 
 
-def _stamp(path: Path) -> str:
+def _stamp(file: Folder) -> str:
     """Changes whenever the file does: its change time cannot be set back, as its modification time can."""
-    if not path.exists():
-        raise UserError(f"{path} does not exist. Give a source file or a prepared folder.")
-    if path.is_dir():
-        raise UserError(f"{path} is a folder without a {MANIFEST}. Give a source file or a prepared folder.")
-    status = path.stat()
-    return _digest(status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino)
-
-
-def _digest(*values: object) -> str:
-    return hashlib.sha256(repr(values).encode()).hexdigest()[:16]
+    entry = file.filesystem.get_file_info(file.path())
+    if not entry.is_file:
+        what = "does not exist" if entry.type == FileType.NotFound else f"is a folder without a {MANIFEST}"
+        raise UserError(f"{file} {what}. Give a source file or a prepared folder.")
+    status = None if file.remote else Path(file.location).stat()
+    return digest(entry.size, entry.mtime_ns, status and (status.st_ctime_ns, status.st_ino))

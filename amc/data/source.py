@@ -36,7 +36,7 @@ class Source:
             raise UserError(f"It has {len(self.labels):,} frames; the limit is {MAX_FRAMES:,}.")
         counts = np.bincount(self.labels, minlength=len(self.classes))
         if not counts.all():
-            raise UserError(f"Its class {self.classes[counts.argmin()]} has no frames.")
+            raise UserError(f"Its class {self.classes[int(counts.argmin())]} has no frames.")
         if self.snrs is not None and not np.isfinite(self.snrs).all():
             raise UserError(f"The SNR of frame {np.isfinite(self.snrs).argmin()} is NaN or infinite.")
 

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 from typing import Any
 
 import safetensors.torch
@@ -26,7 +27,7 @@ class Classifier(nn.Module):
         self.trained_on: dict[str, Any] = {}
         """The dataset's name and fingerprint, and the split."""
 
-    @property
+    @cached_property
     def parameter_count(self) -> int:
         return sum(parameter.numel() for parameter in self.parameters())
 

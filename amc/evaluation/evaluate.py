@@ -12,7 +12,7 @@ from amc.data.splits import PARTS, Split
 from amc.errors import UserError, unknown
 from amc.evaluation.classifier import Classifier
 from amc.evaluation.scoring import predict_frames
-from amc.training.device import default_device
+from amc.training.device import local_device
 from amc.training.feed import Feed
 
 
@@ -33,7 +33,7 @@ def evaluate(model_dir: Location, data: Location | Dataset, *, split: str = "tes
         note(f"The model was trained on other data, {origin['name']}. Frames in both would inflate the score.")
     parts = Split.parse(origin["split"], origin["split_seed"])
     ids = np.arange(len(dataset)) if split == "all" else parts.ids(dataset)[split]
-    predictions = predict_frames(classifier, Feed(dataset, default_device()), ids)
+    predictions = predict_frames(classifier, Feed(dataset, local_device()), ids)
     by_snr = predictions.by_snr()
     return {
         **asdict(predictions.scores),

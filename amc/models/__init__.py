@@ -12,7 +12,7 @@ from amc.models.fct import FCT
 
 MODELS: dict[str, type[Network]] = {"ctgnet": CTGNet, "fct": FCT}
 
-_PLAIN_RECIPE = {"schedule": "constant", "weight_decay": 0.0, "normalize": False, "augment": False}
+_PLAIN_RECIPE: dict[str, Any] = {"schedule": "constant", "weight_decay": 0.0, "normalize": False, "augment": False}
 
 
 def network_class(model: str) -> type[Network]:

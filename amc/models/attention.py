@@ -4,6 +4,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from amc.models.fusion import fused
+
 
 def check_heads(width: int, heads: int) -> None:
     if width % heads:
@@ -40,9 +42,18 @@ class EncoderLayer(nn.Module):
         rate = self.dropout if self.training else 0.0
         query, key, value = _split_heads(self.qkv(x), 3, self.heads)
         attended = F.scaled_dot_product_attention(query, key, value, dropout_p=rate)
-        x = self.norm1(x + F.dropout(self.out(attended.transpose(1, 2).flatten(2)), rate))
+        x = _add_and_norm(x, F.dropout(self.out(attended.transpose(1, 2).flatten(2)), rate), *self.norm1.parameters())
         hidden = F.dropout(self.expand(x.flatten(0, 1)).relu_(), rate)
-        return self.norm2(x + F.dropout(self.shrink(hidden), rate).view_as(x))
+        return _add_and_norm(x, F.dropout(self.shrink(hidden), rate).view_as(x), *self.norm2.parameters())
+
+
+@fused
+def _add_and_norm(x: Tensor, update: Tensor, scale: Tensor, shift: Tensor) -> Tensor:
+    # Spelled out where it is compiled, since `layer_norm` would fix the width.
+    if torch.compiler.is_compiling():
+        variance, mean = torch.var_mean(x := (x + update).float(), -1, correction=0, keepdim=True)
+        return (x - mean) * (variance + 1e-5).rsqrt() * scale + shift
+    return F.layer_norm(x + update, scale.shape, scale, shift)
 
 
 class AttentionMap(nn.Module):

@@ -8,23 +8,27 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from amc.models.fusion import fused
+
 
 def neighbour_weights(adjacency: Tensor) -> Tensor:
     """The adjacency scaled for GraphSAGE's mean, once for all the layers that share it."""
     return adjacency / adjacency.sum(-1, keepdim=True).clamp(min=1)
 
 
-class Sage(nn.Module):
+def sage(x: Tensor, weights: Tensor, root: Tensor, bias: Tensor, neighbours: Tensor) -> Tensor:
     """GraphSAGE (Hamilton et al., 2017) with the weighted mean of the neighbours."""
+    # Projecting first lets the neighbours be summed at the output's width, often the smaller one.
+    return torch.baddbmm(F.linear(x, root, bias), weights, F.linear(x, neighbours))
 
-    def __init__(self, channels: int, width: int) -> None:
-        super().__init__()
-        self.root = nn.Linear(channels, width)
-        self.neighbours = nn.Linear(channels, width, bias=False)
 
-    def forward(self, x: Tensor, weights: Tensor) -> Tensor:
-        # Projecting first lets the neighbours be summed at the output's width, often the smaller one.
-        return torch.baddbmm(self.root(x), weights, self.neighbours(x))
+@fused
+def _train_sage_layer(
+    x: Tensor, weights: Tensor, root: Tensor, bias: Tensor, neighbours: Tensor, *norm: Tensor
+) -> Tensor:
+    x = sage(x, weights, root, bias, neighbours)
+    mean, variance, scale, shift = norm
+    return F.batch_norm(x.flatten(0, 1), mean, variance, scale, shift, training=True).relu_().view_as(x)
 
 
 class SageLayer(nn.Module):
@@ -32,12 +36,17 @@ class SageLayer(nn.Module):
 
     def __init__(self, channels: int, width: int) -> None:
         super().__init__()
-        self.sage = Sage(channels, width)
+        self.root = nn.Linear(channels, width)
+        self.neighbours = nn.Linear(channels, width, bias=False)
         self.norm = nn.BatchNorm1d(width)
 
     def forward(self, x: Tensor, weights: Tensor) -> Tensor:
-        x = self.sage(x, weights)
-        return self.norm(x.flatten(0, 1)).relu_().view_as(x)
+        linear, norm = (self.root.weight, self.root.bias, self.neighbours.weight), self.norm
+        if self.training:
+            assert norm.running_mean is not None and norm.running_var is not None
+            return _train_sage_layer(x, weights, *linear, norm.running_mean, norm.running_var, norm.weight, norm.bias)
+        x = sage(x, weights, *linear)
+        return norm(x.flatten(0, 1)).relu_().view_as(x)
 
 
 class SageBlock(nn.Module):
@@ -48,7 +57,10 @@ class SageBlock(nn.Module):
         self.layers = nn.ModuleList(SageLayer(width if i else channels, width) for i in range(layers))
 
     def forward(self, x: Tensor, adjacency: Tensor) -> Tensor:
-        weights = neighbour_weights(adjacency).to(x.dtype)
+        # Cast here once, not by autocast in each layer.
+        kind = x.device.type
+        dtype = torch.get_autocast_dtype(kind) if kind != "meta" and torch.is_autocast_enabled(kind) else x.dtype
+        x, weights = x.to(dtype), neighbour_weights(adjacency).to(dtype)
         outputs = []
         for layer in self.layers:
             x = layer(x, weights)
@@ -67,11 +79,16 @@ class DMoNPool(nn.Module):
 
     def forward(self, x: Tensor, adjacency: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """Returns the pooled features, the pooled adjacency and the assignment (graphs, nodes, clusters)."""
-        assignment = self.assign(x).softmax(-1)
-        pooled = (assignment.mT @ adjacency @ assignment) * self.off_diagonal
-        # An empty cluster has degree zero, where the root has no finite gradient.
-        scale = pooled.sum(-1, keepdim=True).clamp(min=1e-12).rsqrt()
-        return F.selu(assignment.mT @ x), pooled * scale * scale.mT, assignment
+        return _pool(x, adjacency, self.assign.weight, self.assign.bias, self.off_diagonal)
+
+
+@fused
+def _pool(x: Tensor, adjacency: Tensor, weight: Tensor, bias: Tensor, mask: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    assignment = F.linear(x, weight, bias).softmax(-1)
+    pooled = (assignment.mT @ adjacency @ assignment) * mask
+    # An empty cluster has degree zero, where the root has no finite gradient.
+    scale = pooled.sum(-1, keepdim=True).clamp(min=1e-12).rsqrt()
+    return F.selu(assignment.mT @ x), pooled * scale * scale.mT, assignment
 
 
 def dmon_loss(assignment: Tensor, adjacency: Tensor) -> Tensor:

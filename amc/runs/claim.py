@@ -1,7 +1,7 @@
 """Taking a folder for a run: one writer at a time, and only ever for the same experiment."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -11,10 +11,11 @@ from filelock import FileLock, Timeout
 from amc.data.dataset import Dataset
 from amc.data.splits import Split
 from amc.errors import UserError
+from amc.runs.lease import lease
 from amc.storage import Folder
 
 CHECKPOINTS = "checkpoints"
-_IDENTITY = "run.json"
+IDENTITY = "run.json"
 _OUTPUTS = {
     *(f"{table}.parquet" for table in ("trials", "history", "by_snr", "confusion", "predictions")),
     *("summary.json", "report.html", "study.journal", "best", CHECKPOINTS),
@@ -29,22 +30,26 @@ def identify(command: str, model: str, dataset: Dataset, split: Split, **options
 
 
 @contextmanager
-def claim(folder: Folder, identity: dict[str, Any]) -> Iterator[None]:
-    """Hold `folder` for a new run, or for continuing the run of the same `identity` that it holds."""
-    with _exclusive(folder):
-        if folder.has(_IDENTITY):
-            if differences := list(_differences(folder.read_json(_IDENTITY), json.loads(json.dumps(identity)))):
+def claim(folder: Folder, identity: dict[str, Any]) -> Iterator[Callable[[], None]]:
+    """Hold `folder` for a new run, or for continuing the run of the same `identity` that it holds.
+
+    Yields a function that raises if the hold has been lost, which only an object store allows.
+    """
+    taken = UserError(f"Another run is writing to {folder}. Wait for it, or choose another --out.")
+    with (lease if folder.remote else _lock)(folder, taken) as check:
+        if folder.has(IDENTITY):
+            if differences := list(_differences(folder.read_json(IDENTITY), json.loads(json.dumps(identity)))):
                 raise UserError(
                     f"{folder} holds a different run: {'; '.join(differences)}. "
                     "Repeat its command to continue it, or choose another --out."
                 )
-        elif taken := _OUTPUTS.intersection(folder.names()):
-            raise UserError(f"{folder} holds a {min(taken)} that is not this run's. Choose another --out.")
+        elif foreign := _OUTPUTS.intersection(folder.names()):
+            raise UserError(f"{folder} holds a {min(foreign)} that is not this run's. Choose another --out.")
         else:
-            folder.write_json(_IDENTITY, identity)
+            folder.write_json(IDENTITY, identity)
         for part in (folder, folder / CHECKPOINTS, folder / "best"):
             part.sweep()
-        yield
+        yield check
 
 
 def _differences(before: dict[str, Any], now: dict[str, Any], prefix: str = "") -> Iterator[str]:
@@ -60,7 +65,7 @@ def _differences(before: dict[str, Any], now: dict[str, Any], prefix: str = "") 
 
 
 @contextmanager
-def _exclusive(folder: Folder) -> Iterator[None]:
+def _lock(folder: Folder, taken: UserError) -> Iterator[Callable[[], None]]:
     """The kernel drops the lock when its holder dies, however it dies."""
     if Path(folder.location).is_file():
         raise UserError(f"{folder} is a file. Give a folder as --out.")
@@ -68,8 +73,8 @@ def _exclusive(folder: Folder) -> Iterator[None]:
     try:
         lock.acquire()
     except Timeout:
-        raise UserError(f"Another run is writing to {folder}. Wait for it, or choose another --out.") from None
+        raise taken from None
     try:
-        yield
+        yield lambda: None
     finally:
         lock.release()

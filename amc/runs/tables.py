@@ -22,6 +22,8 @@ _TRIAL_COLUMNS = {
     "best_epoch": pa.int64(),
     "frames": pa.int64(),
     "seconds": pa.float64(),
+    "waiting_seconds": pa.float64(),
+    "ended": pa.float64(),
     "parameters": pa.int64(),
     "error": pa.string(),
 }
@@ -36,6 +38,9 @@ class TrialRecord:
     frames: int = 0
     """Training frames seen."""
     seconds: float = 0.0
+    waiting_seconds: float = 0.0
+    ended: float | None = None
+    """Seconds into the search."""
     parameters: int | None = None
     error: str | None = None
 
@@ -48,7 +53,7 @@ class TrialRecord:
         return best_of(self.history).val_accuracy
 
     def row(self) -> dict[str, Any]:
-        row = {name: getattr(self, name) for name in ("trial", "status", "frames", "seconds", "parameters", "error")}
+        row = dict(vars(self))
         if best := self.best:
             row |= {"val_accuracy": best.val_accuracy, "val_f1": best.val_f1, "best_epoch": best.epoch}
         return row | {"epochs": len(self.history)}

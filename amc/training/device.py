@@ -6,14 +6,23 @@ import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
+from typing import Literal
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from amc.errors import UserError
 
-def default_device() -> torch.device:
-    return torch.device("cuda", torch.cuda.current_device()) if torch.cuda.is_available() else torch.device("cpu")
+DeviceKind = Literal["auto", "cpu", "gpu"]
+
+
+def local_device(kind: DeviceKind = "auto") -> torch.device:
+    if kind != "cpu" and torch.cuda.is_available():
+        return torch.device("cuda", torch.cuda.current_device())
+    if kind == "gpu":
+        raise UserError(f"torch {torch.__version__} finds no usable GPU here. Check the driver, or use --device cpu.")
+    return torch.device("cpu")
 
 
 def describe(device: torch.device) -> str:

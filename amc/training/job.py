@@ -1,7 +1,7 @@
 """What to train, and what training reports. Both are plain data that travel between processes."""
 
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field
+from typing import Any, Literal
 
 from amc.data.splits import Split
 
@@ -32,6 +32,26 @@ class Evaluation:
     """Since the training began, not counting time when it was stopped."""
     frames_per_second: float
     """Training frames over the whole epoch's time, validation included."""
+
+
+Outcome = Literal["running", "complete", "interrupted", "failed", "lost", "halted"]
+"""`lost`: the process that trained it died. `halted`: its checkpoint could not be written."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Report:
+    """How far a training has come."""
+
+    outcome: Outcome
+    evaluations: list[Evaluation] = field(default_factory=list)
+    frames: int = 0
+    seconds: float = 0.0
+    waiting_seconds: float = 0.0
+    parameters: int | None = None
+    error: str | None = None
+
+    def progress(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in ("frames", "seconds", "waiting_seconds", "parameters")}
 
 
 def best_of(history: list[Evaluation]) -> Evaluation:

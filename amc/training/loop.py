@@ -17,12 +17,14 @@ from amc.evaluation.metrics import Scores, confusion_matrix
 from amc.evaluation.scoring import batched_logits
 from amc.training.checkpoint import Checkpoint, State, Tensors
 from amc.training.device import Lane, gains_from_bfloat16, keep_freed_memory
-from amc.training.feed import Feed, epoch_order
-from amc.training.job import Evaluation, Job, best_of
+from amc.training.feed import Batch, Feed, epoch_order
+from amc.training.job import Evaluation, Job, Outcome, Report, best_of
+from amc.training.peers import ALONE, Peers
 from amc.training.schedule import learning_rate
 from amc.training.step import Step
 
 CHECKPOINT_SECONDS = 30.0
+_CONFER_STEPS = 4
 IDLE_SECONDS = 2e-4
 """How long a driver of trainings should sleep when all of them wait."""
 
@@ -52,27 +54,37 @@ class Training:
     """Continues from `checkpoint` if that exists. It sees no test frame."""
 
     def __init__(
-        self, job: Job, feed: Feed, lane: Lane, checkpoint: Checkpoint | None = None, *, tuned: bool = True
+        self,
+        job: Job,
+        feed: Feed,
+        lane: Lane,
+        checkpoint: Checkpoint | None = None,
+        *,
+        peers: Peers = ALONE,
+        tuned: bool = True,
     ) -> None:
         keep_freed_memory()
         self.job, self.feed, self.lane, self._checkpoint = job, feed, lane, checkpoint
+        self._peers = peers
         self._began = time.monotonic()
         dataset, parts = feed.dataset, feed.split(job.split)
         self._pool = training_pool(dataset, parts["train"], job.config["min_train_snr"])
-        self._val = thin(dataset, parts["val"], job.val_frames or len(parts["val"]))
+        self._val = thin(dataset, parts["val"], job.val_frames or len(parts["val"]))[peers.share]
         self.epoch_frames = job.epoch_frames or len(parts["train"])
         self.steps_per_epoch = -(-self.epoch_frames // job.config["batch_size"])
         self.steps_done = 0
+        self.waiting_seconds = 0.0
+        """For frames and checkpoints, in this sitting."""
         self.history: list[Evaluation] = []
         self.best_weights: Tensors = {}
         self._mixed_validation = tuned and lane.device.type == "cuda" and gains_from_bfloat16(lane.device)
-        self._stopping = False
+        self._stop_asked = self._stopping = False
         self._saved_at = self._began
         self._saving: Future[None] | None = None
         with lane.active():
             lane.seed(job.seed, "weights")
             self.classifier = Classifier(job.model, job.config, dataset.length, dataset.classes).to(lane.device)
-            self.step = Step(self.classifier, lane, tuned=tuned)
+            self.step = Step(self.classifier, lane, peers, tuned=tuned)
             if checkpoint and (state := checkpoint.load()):
                 self._restore(state)
         self._ticks = self._run()
@@ -105,9 +117,23 @@ class Training:
             else:
                 on_progress()
 
-    def stop(self) -> None:
-        """End after the current step, with a checkpoint to continue from."""
-        self._stopping = True
+    def stop(self, *, save: bool = True) -> None:
+        """End within a few steps, with a checkpoint to continue from. One worker's call stops them all."""
+        self._stop_asked = True
+        if not save:
+            self._checkpoint = None
+
+    def report(self, outcome: Outcome | None = None, error: str | None = None) -> Report:
+        """Without an `outcome`, that of a training which has ended."""
+        return Report(
+            outcome=outcome or ("complete" if self.finished else "interrupted"),
+            evaluations=list(self.history),
+            frames=self.frames_done,
+            seconds=self.seconds,
+            waiting_seconds=self.waiting_seconds,
+            parameters=self.classifier.parameter_count,
+            error=error,
+        )
 
     def close(self) -> None:
         """Let go of the device's memory at once, once nothing queued can still use it."""
@@ -120,35 +146,50 @@ class Training:
     def _run(self) -> Generator[Tick, None, None]:
         while not (self.finished or self._stopping):
             yield from self._train_epoch()
-            yield from self._validate()
-        yield from self._save()
-        yield from self._written()
+            if not self._stopping:
+                yield from self._validate()
+        yield from self._save(wait=True)
 
     def _train_epoch(self) -> Iterator[Tick]:
         config, epoch = self.classifier.config, len(self.history)
         ids, weights = epoch_order(self._pool, self.epoch_frames, config.batch_size, self.job.seed, epoch)
-        rest = slice(self.steps_done - epoch * self.steps_per_epoch, None)
+        mine = slice(self.steps_done - epoch * self.steps_per_epoch, None), self._peers.share
         self.classifier.train()
         previous_block = self.lane.mark()
-        for block in self.feed.blocks(ids[rest], weights[rest]):
+        for block in self._waited_for(self.feed.blocks(ids[mine], weights[mine])):
             for batch in block:
+                yield from self._confer()
                 if self._stopping:
                     return
-                self.lane.seed(self.job.seed, self.steps_done)
+                self.lane.seed(self.job.seed, self.steps_done, self._peers.rank)
                 self.step(batch, learning_rate(config, self.steps_done, self.steps_per_epoch, self.job.epochs))
                 self.steps_done += 1
                 yield Tick.WORKED
-                if time.monotonic() - self._saved_at > CHECKPOINT_SECONDS:
-                    yield from self._save()
             # The host stays a block ahead of the device: enough to keep it busy, and no more in memory.
             this_block = self.lane.mark()
             yield from _until(previous_block)
             previous_block = this_block
 
+    def _waited_for(self, blocks: Iterator[list[Batch]]) -> Iterator[list[Batch]]:
+        asked = time.monotonic()
+        for block in blocks:
+            self.waiting_seconds += time.monotonic() - asked
+            yield block
+            asked = time.monotonic()
+
+    def _confer(self) -> Iterator[Tick]:
+        """Decide whether to stop and whether to save. Workers must decide alike, and at the same step."""
+        if self._peers.size == 1 or self.steps_done % _CONFER_STEPS == 0:
+            due = time.monotonic() - self._saved_at > CHECKPOINT_SECONDS
+            self._stopping, due = self._peers.any(self._stop_asked, due)
+            if due and not self._stopping:
+                yield from self._save()
+
     def _validate(self) -> Iterator[Tick]:
-        dataset, predicted = self.feed.dataset, []
+        dataset, predicted = self.feed.dataset, [torch.empty(0, dtype=torch.long, device=self.lane.device)]
         for logits in batched_logits(self.classifier, self.feed, self._val, bfloat16=self._mixed_validation):
-            if self._stopping:
+            if self._stop_asked and self._peers.size == 1:
+                self._stopping = True
                 return
             predicted.append(logits.argmax(1))
             yield Tick.WORKED
@@ -162,7 +203,7 @@ class Training:
         matrix = confusion_matrix(
             dataset.labels[self._val], np.asarray(torch.cat(predicted).cpu()), len(dataset.classes)
         )
-        scores, seconds = Scores.of(matrix), self.seconds
+        scores, seconds = Scores.of(self._peers.sum(torch.from_numpy(matrix)).numpy()), self.seconds
         self.history.append(
             Evaluation(
                 epoch=epoch,
@@ -177,9 +218,10 @@ class Training:
             self.best_weights = {name: value.clone() for name, value in self.classifier.state_dict().items()}
         yield Tick.WORKED
 
-    def _save(self) -> Iterator[Tick]:
+    def _save(self, *, wait: bool = False) -> Iterator[Tick]:
         self._saved_at = time.monotonic()
-        if not self._checkpoint:
+        checkpoint = self._checkpoint
+        if not checkpoint or self._peers.rank:
             return
         yield from self._written()
         yield from _until(self.lane.mark())
@@ -187,7 +229,10 @@ class Training:
         if not self.finished:
             tensors |= {"model": self.classifier.state_dict(), "optimizer": self.step.state()}
         state = State(step=self.steps_done, seconds=self.seconds, history=self.history, tensors=tensors)
-        self._saving = self._checkpoint.save(state)
+        self._saving = checkpoint.save(state)
+        if wait:
+            yield from self._written()
+        self.waiting_seconds += time.monotonic() - self._saved_at
 
     def _written(self) -> Iterator[Tick]:
         if self._saving:

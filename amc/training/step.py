@@ -1,11 +1,15 @@
 """One optimiser step: normalise, augment, forward, backward, update."""
 
+from typing import Any
+
 import torch
 from torch import Tensor
 
 from amc.evaluation.classifier import Classifier
+from amc.models.fusion import fusing
 from amc.training.device import Lane, gains_from_bfloat16
 from amc.training.feed import Batch
+from amc.training.peers import Peers
 from amc.training.transforms import augment
 
 EAGER_STEPS = 3
@@ -15,15 +19,15 @@ EAGER_STEPS = 3
 class Step:
     """Call it in its lane. It never waits for the device; on a GPU it replays one CUDA graph."""
 
-    def __init__(self, classifier: Classifier, lane: Lane, *, tuned: bool = True) -> None:
+    def __init__(self, classifier: Classifier, lane: Lane, peers: Peers, *, tuned: bool = True) -> None:
         """Without `tuned`, the step is eager and in float32: the reference for the tuned one."""
-        self.classifier, self.lane = classifier, lane
+        self.classifier, self._peers = classifier, peers
         device = lane.device
         self.lr = torch.zeros((), device=device)
         self.loss_sum = torch.zeros((), device=device)
         """Weighted losses since it was last zeroed."""
         self.parameters = list(classifier.parameters())
-        groups = [
+        groups: list[dict[str, Any]] = [
             {"params": [p for p in self.parameters if p.ndim > 1]},
             {"params": [p for p in self.parameters if p.ndim <= 1], "weight_decay": 0.0},
         ]
@@ -58,12 +62,25 @@ class Step:
         iq = self.classifier.preprocess(batch.iq)
         if self.classifier.config.augment:
             iq = augment(iq)
-        with torch.autocast(iq.device.type, torch.bfloat16, enabled=self._bfloat16, cache_enabled=False):
+        with (
+            torch.autocast(iq.device.type, torch.bfloat16, enabled=self._bfloat16, cache_enabled=False),
+            fusing(self._capture),
+        ):
             losses = self.classifier.network.loss(iq, batch.label, batch.snr)
         loss = (losses * batch.weight).sum()
         loss.backward()
+        loss = loss.detach()
+        if self._peers.size > 1:
+            self._combine(loss)
         self.optimizer.step()
-        self.loss_sum += loss.detach()
+        self.loss_sum += loss
+
+    def _combine(self, loss: Tensor) -> None:
+        """Sum the loss and gradients over the workers, and average BatchNorm's running statistics."""
+        statistics = [buffer for name, buffer in self.classifier.named_buffers() if ".running_" in name]
+        if statistics:
+            torch._foreach_div_(statistics, self._peers.size)
+        self._peers.sum_all([loss, *statistics, *(p.grad for p in self.parameters if p.grad is not None)])
 
     def state(self) -> dict[str, Tensor]:
         moments = self.optimizer.state_dict()["state"]

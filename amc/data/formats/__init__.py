@@ -1,7 +1,5 @@
 """One reader for each format. A file is recognised by its content, whatever its name."""
 
-import tarfile
-import zipfile
 from pathlib import Path
 
 from amc.data.formats.archives import unpack
@@ -21,6 +19,6 @@ def read_source(path: Path, scratch: Path) -> Source:
             return read_pickle(path, scratch)
         case "hdf5":
             return read_hdf5(path)
-        case "archive" if zipfile.is_zipfile(path) or tarfile.is_tarfile(path):
+        case "archive":
             return read_source(unpack(path, scratch), scratch)
     raise UserError(diagnose(head))

@@ -103,8 +103,9 @@ def _unpickle(path: Path, spilled: Path) -> object:
         spilled.open("wb") as out,
         progress("Reading the pickle", path.stat().st_size) as advance,
     ):
-        if re.match(rb"\(dp\d+\r\n", file.peek(16)):
+        if re.match(rb"\(dp\d+\r\n", file.read(16)):
             raise UserError("Its line ends were changed to CRLF. Download it as a binary, or run dos2unix.")
+        file.seek(0)
 
         def spill(array: np.ndarray) -> int:
             offset = out.tell()

@@ -16,7 +16,6 @@ _BROKEN = {
     rb"(?i)(\xef\xbb\xbf)?\s*<(!doctype|html|\?xml|head)": (
         "It is a web page, probably a download's error or login page. Download the data in a browser."
     ),
-    _SIGNATURES["archive"]: "It is a truncated or damaged archive, or not a tar or zip. Download it again.",
 }
 
 

@@ -49,5 +49,5 @@ _POINTS = {
 }
 
 CONSTELLATIONS: dict[str, Complex] = {
-    name: (points / np.sqrt(np.mean(abs(points) ** 2))).astype(np.complex64) for name, points in _POINTS.items()
+    name: (points / np.sqrt(np.mean(np.abs(points) ** 2))).astype(np.complex64) for name, points in _POINTS.items()
 }

@@ -1,0 +1,127 @@
+"""What the connected cluster has, and what it can ever have."""
+
+import math
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import ray
+import yaml
+
+from amc import cluster
+from amc.errors import UserError
+from amc.storage import Folder
+
+if TYPE_CHECKING:
+    from amc.training.device import DeviceKind
+
+
+_CHECK_SECONDS = 60
+
+
+@dataclass(frozen=True)
+class Device:
+    """One GPU, or some cores of one node."""
+
+    gpu: bool
+    threads: int = 1
+
+    @property
+    def resources(self) -> dict[str, float]:
+        return {"GPU": 1} if self.gpu else {"CPU": self.threads}
+
+    @property
+    def options(self) -> dict[str, float]:
+        return {"num_gpus": 1, "num_cpus": 0} if self.gpu else {"num_cpus": self.threads}
+
+    @property
+    def kind(self) -> "DeviceKind":
+        return "gpu" if self.gpu else "cpu"
+
+    def waiting(self, needed: int) -> str:
+        """Why nothing is training yet."""
+        free = ray.available_resources().get(str(self), 0)
+        if self.count() < needed:
+            cause = "The autoscaler has been asked for nodes; `ray status` shows how that goes"
+        else:
+            cause = "Workers are still loading the data, or other jobs hold the rest"
+        return f"Waiting for {needed} {self}: the cluster has {self.count()}, with {free:g} free. {cause}."
+
+    def __str__(self) -> str:
+        return "GPU" if self.gpu else "CPU"
+
+    def count(self) -> int:
+        """How many the cluster has now."""
+        return sum(self._within(node["Resources"]) for node in _nodes())
+
+    def ceiling(self) -> float:
+        """How many it can have once its autoscaler has done all that it can; infinite if that is unknown."""
+        scaled = sum(self._within(resources) * most for resources, most in _node_types())
+        return max(self.count(), scaled, math.inf if _may_grow_unseen() else 0)
+
+    def _within(self, resources: dict[str, float]) -> int:
+        return min(int(resources.get(name, 0) // amount) for name, amount in self.resources.items())
+
+
+def choose_device(kind: "DeviceKind", workers: int, at_once: float) -> Device:
+    """The device for each worker of up to `at_once` trainings. Refuses what the cluster can never give."""
+    offers = [node["Resources"] for node in _nodes()] + [resources for resources, most in _node_types() if most]
+    device = Device(gpu=kind == "gpu" or (kind == "auto" and any(offer.get("GPU") for offer in offers)))
+    if device.ceiling() < workers:
+        raise UserError(
+            f"A training needs {workers} {device}{'s' * (workers > 1)}, and the cluster can have at most "
+            f"{device.ceiling():.0f}. Add nodes, or change --workers or --device."
+        )
+    cores = [int(node["Resources"]["CPU"]) for node in _nodes() if node["Resources"].get("CPU")]
+    spare = int(sum(cores) / (workers * at_once))
+    return device if device.gpu else Device(gpu=False, threads=max(1, min([spare, *cores])))
+
+
+def check_nodes_reach(*needs: tuple[Folder, str]) -> None:
+    """Raise unless every node sees each (folder, file), and can write to the first folder."""
+    nodes = [node for node in _nodes() if node["NodeID"] != ray.get_runtime_context().get_node_id()]
+    task = ray.remote(num_cpus=0)(_probe)
+    probes = [task.options(label_selector={"ray.io/node-id": node["NodeID"]}).remote(needs) for node in nodes]
+    for node, probe in zip(nodes, probes, strict=True):
+        try:
+            ray.get(probe, timeout=_CHECK_SECONDS)
+        except ray.exceptions.RayTaskError as error:
+            raise UserError(f"Node {node['NodeManagerAddress']} cannot take part: {error.cause}") from None
+        except ray.exceptions.RayError:
+            ray.cancel(probe)  # The node is going away. Were it to get work, it would be checked again.
+
+
+def _probe(needs: tuple[tuple[Folder, str], ...]) -> None:
+    for folder, name in needs:
+        folder.require(name)
+    needs[0][0].check_writable()
+
+
+def _nodes() -> list[dict[str, Any]]:
+    return [node for node in ray.nodes() if node["Alive"]]
+
+
+def _autoscaling_config() -> dict[str, Any]:
+    """What `ray up` left on the head node."""
+    path = Path.home() / "ray_bootstrap_config.yaml"
+    return (yaml.safe_load(path.read_text()) or {}) if cluster.joined() and path.exists() else {}
+
+
+def _node_types() -> list[tuple[dict[str, float], int]]:
+    """The resources of each kind of node that the autoscaler can start, and the most nodes of that kind."""
+    config = _autoscaling_config()
+    return [
+        (
+            kind.get("resources", {}),
+            min(kind.get("max_workers", 0), config["max_workers"]) + (name == config["head_node_type"]),
+        )
+        for name, kind in config.get("available_node_types", {}).items()
+    ]
+
+
+def _may_grow_unseen() -> bool:
+    """KubeRay keeps its limits to itself, and the local provider learns a machine's size when it joins."""
+    provider = _autoscaling_config().get("provider", {})
+    on_kubernetes = cluster.joined() and "KUBERNETES_SERVICE_HOST" in os.environ
+    return on_kubernetes or len(_nodes()) <= len(provider.get("worker_ips", ()))

@@ -1,0 +1,59 @@
+"""Speed must not change the answer: `python -m bench.curves`.
+
+For three seeds, with augmentation on and off, a trial is trained among others on the tuned path, and alone,
+eagerly in float32. The gap between the mean validation curves is set against the spread between seeds.
+"""
+
+from argparse import ArgumentParser
+from typing import Any
+
+import numpy as np
+
+import amc
+from amc.models import configure
+from amc.training.device import Lane, describe, local_device
+from amc.training.feed import Feed
+from amc.training.job import Job, Report
+from amc.training.loop import Training
+from tune.packing import Packer
+
+_SMALL = {"width": 32, "sage_layers": 2, "encoder_layers": 2, "dropout": 0.1, "lr": 5e-3}
+_NEIGHBOURS: list[dict[str, Any]] = [{"window": 32, "stride": 16}, {"width": 16, "batch_size": 64}]
+
+
+def main(per_cell: int = 20, epochs: int = 3, paper: bool = False) -> None:
+    feed = Feed(amc.synthesize("2016a", per_cell=per_cell), local_device())
+
+    def job(seed: int, **settings: Any) -> Job:
+        config = configure("ctgnet", ({} if paper else _SMALL) | settings, 128).model_dump()
+        return Job(model="ctgnet", config=config, seed=seed, epochs=epochs)
+
+    jobs = {f"{augment} {seed}": job(seed, augment=augment) for augment in (True, False) for seed in range(3)}
+    reports: dict[str, Report] = {}
+    packer = Packer(feed, reports.__setitem__)
+    for key, each in (jobs | {str(other): job(9, **other) for other in _NEIGHBOURS}).items():
+        packer.add(key, each, None)
+    while packer.busy:
+        packer.turn()
+
+    print(f"{describe(feed.device)}: validation accuracy in points, over {epochs} epochs")
+    for augment in (True, False):
+        keys, alone = [f"{augment} {seed}" for seed in range(3)], []
+        for key in keys:
+            training = Training(jobs[key], feed, Lane(feed.device), tuned=False)
+            training.run()
+            alone.append([100 * e.val_accuracy for e in training.history])
+        packed = [[100 * e.val_accuracy for e in reports[key].evaluations] for key in keys]
+        gap = abs(np.mean(packed, 0) - np.mean(alone, 0)).max()
+        print(
+            f"augment={augment}: packed ends at {np.mean(packed, 0)[-1]:.2f}, alone at {np.mean(alone, 0)[-1]:.2f}; "
+            f"largest gap {gap:.2f}, largest deviation between seeds {np.std(alone, 0, ddof=1).max():.2f}"
+        )
+
+
+if __name__ == "__main__":
+    parser = ArgumentParser(description=__doc__)
+    parser.add_argument("--per-cell", type=int, default=20)
+    parser.add_argument("--epochs", type=int, default=3)
+    parser.add_argument("--paper", action="store_true", help="the paper's shape in place of a small one")
+    main(**vars(parser.parse_args()))

@@ -1,0 +1,85 @@
+"""One training against Plain: `python -m bench.training`. Steps of the two alternate in spells."""
+
+import itertools
+import statistics
+import time
+from argparse import ArgumentParser
+from collections.abc import Iterator
+from typing import Any
+
+import torch
+
+import amc
+from amc.data.splits import Split
+from amc.models import configure
+from amc.training.device import Lane, describe, gains_from_bfloat16, local_device
+from amc.training.feed import Feed
+from amc.training.job import Job
+from amc.training.loop import Training
+from bench import plain
+
+CASES: list[tuple[str, str, dict[str, Any]]] = [
+    ("ctgnet", "2016a", {}),
+    ("ctgnet", "2016a", {"window": 32, "stride": 16, "batch_size": 64}),
+    ("ctgnet", "2016a", {"width": 32, "sage_layers": 2, "encoder_layers": 1, "batch_size": 1024}),
+    ("ctgnet", "2018", {"window": 128, "stride": 64}),
+    ("ctgnet", "2018", {"window": 8, "stride": 4, "width": 32, "sage_layers": 2, "batch_size": 64}),
+    ("fct", "2018", {}),
+    ("fct", "2016a", {"batch_size": 1024}),
+]
+_PER_CELL = {"2016a": 100, "2018": 24}
+
+
+def _ours(job: Job, feed: Feed) -> Iterator[int]:
+    training = Training(job, feed, Lane(feed.device))
+    while True:
+        before = training.frames_done
+        training.advance()
+        yield training.frames_done - before
+
+
+def _plain(job: Job, feed: Feed) -> Iterator[int]:
+    dataset = feed.dataset
+    config = configure(job.model, job.config, dataset.length)
+    network = plain.PLAIN[job.model](config, dataset.length, len(dataset.classes)).to(feed.device)
+    optimizer = torch.optim.Adam(network.parameters(), config.lr)
+    batches = plain.loader(dataset, Split().ids(dataset)["train"], config.batch_size, shuffle=True)
+    while True:
+        yield from plain.train_steps(network, optimizer, batches)
+
+
+def _speed(steps: Iterator[int], seconds: float) -> float:
+    def now() -> float:
+        if torch.cuda.is_available():
+            torch.cuda.synchronize()
+        return time.perf_counter()
+
+    began, frames = now(), 0
+    while time.perf_counter() - began < seconds:
+        frames += next(steps)
+    return frames / (now() - began)
+
+
+def main(seconds: float = 1.0) -> None:
+    device = local_device()
+    print(f"{describe(device)}, {torch.get_num_threads()} threads, bfloat16: {gains_from_bfloat16(device)}\n")
+    print("| Model | Samples | Windows | Settings | Plain, frames/s | Ours | Ratio |\n" + "| --- " * 7 + "|")
+    for model, shape, settings in CASES:
+        feed = Feed(amc.synthesize(shape, per_cell=_PER_CELL[shape]), device)
+        length = feed.dataset.length
+        config = configure(model, settings, length).model_dump()
+        job = Job(model=model, config=config, epochs=1, epoch_frames=2**23)
+        sides = _plain(job, feed), _ours(job, feed)
+        for side in sides:
+            list(itertools.islice(side, 8 if device.type == "cuda" else 1))
+        spells = [[_speed(side, seconds) for side in sides] for _ in range(3)]
+        theirs, ours = (statistics.median(speeds) for speeds in zip(*spells, strict=True))
+        windows = (length - config["window"]) // config["stride"] + 1
+        named = " ".join(f"{name}={value}" for name, value in settings.items()) or "paper"
+        print(f"| {model} | {length} | {windows} | {named} | {theirs:,.0f} | {ours:,.0f} | {ours / theirs:.2f} |")
+
+
+if __name__ == "__main__":
+    parser = ArgumentParser(description=__doc__)
+    parser.add_argument("--seconds", type=float, default=1.0, help="of each spell")
+    main(**vars(parser.parse_args()))

@@ -1,0 +1,136 @@
+"""Several trials on one device, with the CPU standing in for a GPU."""
+
+import shutil
+
+import pytest
+import torch
+from helpers import curve, tiny_job
+from torch._dynamo.utils import counters
+from torch.testing import assert_close
+
+from amc.evaluation.classifier import Classifier
+from amc.models import fusion
+from amc.storage import Folder
+from amc.training.checkpoint import Checkpoint
+from amc.training.device import Lane
+from amc.training.loop import Training
+from amc.training.step import Step
+from tune.calibration import best_lane_count, calibrate
+from tune.packing import Packer
+
+JOBS = {
+    f"{seed} {augment}": tiny_job(2, seed, augment=augment, dropout=0.2, encoder_layers=2, width=8 * (1 + seed))
+    for seed in range(3)
+    for augment in (True, False)
+} | {"fct": tiny_job(2, model="fct")}
+
+
+@pytest.fixture(scope="module")
+def alone(feed):
+    trainings = {key: Training(job, feed, Lane(feed.device)) for key, job in JOBS.items()}
+    for training in trainings.values():
+        training.run()
+    return {key: curve(training.history) for key, training in trainings.items()}
+
+
+def pack(feed, jobs, folder=None, during=lambda packer, turn: None):
+    reports = {}
+    packer = Packer(feed, reports.__setitem__)
+    for key, job in jobs.items():
+        packer.add(key, job, folder and Checkpoint(Folder.at(folder), key))
+    for turn in range(100_000):
+        if not packer.busy:
+            return reports
+        packer.turn()
+        during(packer, turn)
+    raise AssertionError("it never ended")
+
+
+def test_neighbours_that_start_end_diverge_or_break_change_nothing(feed, alone, monkeypatch):
+    compute, most = Step.compute, []
+
+    def faulty(step, batch):
+        if step.classifier.config.lr == 0.5:
+            raise IndexError("a bug\nin the model")
+        compute(step, batch)
+
+    def during(packer, turn):
+        most.append(len(packer.trainings))
+        if turn == 12:
+            packer.drop("pruned")
+            packer.add("late", tiny_job(1), None)
+
+    monkeypatch.setattr(Step, "compute", faulty)
+    others = {"pruned": tiny_job(9), "nan": tiny_job(lr=1e30), "bug": tiny_job(lr=0.5)}
+    reports = pack(feed, others | JOBS, during=during)
+    assert max(most) >= len(JOBS)
+    assert {key: curve(reports[key].evaluations) for key in JOBS} == alone
+    assert [reports[key].outcome for key in ("late", "nan", "bug")] == ["complete", "failed", "failed"]
+    assert "nan" in reports["nan"].error and reports["bug"].error == "IndexError: a bug in the model"
+    assert "pruned" not in reports
+
+
+def test_a_trial_out_of_memory_gets_the_device_to_itself_before_it_fails(feed, alone, monkeypatch):
+    compute, running = Step.compute, [0]
+
+    def cramped(step, batch):
+        width = getattr(step.classifier.config, "width", 0)
+        if width == 64 or (width == 24 and running[0] > 1):
+            raise torch.OutOfMemoryError
+        compute(step, batch)
+
+    monkeypatch.setattr(Step, "compute", cramped)
+    jobs = JOBS | {"huge": tiny_job(width=64)}
+    reports = pack(feed, jobs, during=lambda packer, _: running.__setitem__(0, len(packer.trainings)))
+    assert {key: curve(reports[key].evaluations) for key in JOBS} == alone
+    assert reports["huge"].outcome == "failed" and "Out of memory" in reports["huge"].error
+
+
+def test_stopped_trials_continue_to_the_same_result(feed, alone, tmp_path):
+    stopped = pack(feed, JOBS, tmp_path, lambda packer, turn: turn == 4 and packer.stop())
+    assert [report.outcome for report in stopped.values()] == ["interrupted"] * len(JOBS)
+    assert {key: curve(report.evaluations) for key, report in pack(feed, JOBS, tmp_path).items()} == alone
+
+
+def test_lanes_double_while_that_pays_and_fits():
+    def saturating(lanes):
+        return 100.0 * min(lanes, 8.5)
+
+    assert best_lane_count(saturating, lambda: True) == (8, 800)
+    assert best_lane_count(saturating, iter([True, False]).__next__) == (2, 200)
+    assert best_lane_count(lambda lanes: 0 if lanes > 4 else lanes, lambda: True) == (4, 4)
+    assert best_lane_count(float, lambda: True) == (32, 32)
+
+
+def test_calibration_measures_a_packed_device(feed):
+    capacity = calibrate(tiny_job(), feed, 3, timed=True)
+    assert capacity.lanes == 3 and 0 < capacity.train_speed < 1e9 and 0 < capacity.score_speed < 1e9
+
+
+@pytest.mark.skipif(not shutil.which("g++"), reason="compiling for a CPU needs g++")
+def test_fused_layers_are_right_and_compile_once_for_all_shapes(capsys):
+    def gradients(settings, batch, fuse):
+        torch.manual_seed(0)
+        classifier = Classifier("ctgnet", settings | {"encoder_layers": 2}, 128, "abc")
+        with fusion.fusing(fuse):
+            classifier(torch.randn(batch, 2, 128)).square().sum().backward()
+        return [p.grad for p in classifier.parameters()], [b for b in classifier.buffers() if b.ndim]
+
+    compiled = []
+    for settings, batch in [
+        ({"width": 16, "sage_layers": 2}, 8),
+        ({"width": 48, "sage_layers": 3, "window": 32, "stride": 16}, 5),
+        ({"width": 32, "sage_layers": 1, "window": 8, "stride": 6}, 16),
+    ]:
+        assert_close(gradients(settings, batch, True), gradients(settings, batch, False), atol=1e-3, rtol=1e-2)
+        compiled.append(counters["stats"]["unique_graphs"])
+    assert compiled[0] == compiled[-1] >= 3
+    assert "unfused" not in capsys.readouterr().err
+
+
+def test_a_layer_that_compiles_wrongly_runs_unfused(monkeypatch, capsys):
+    monkeypatch.setattr(fusion, "_compile", lambda function: lambda x: function(x) + 1)
+    x = torch.ones(3, requires_grad=True)
+    with fusion.fusing(True):
+        assert_close(fusion.fused(lambda x: 2 * x)(x), 2 * x)
+    assert "unfused" in capsys.readouterr().err
