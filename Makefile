@@ -7,7 +7,7 @@ demo: .venv/installed
 	$(BIN)/python -m tune.search ctgnet
 
 test: .venv/installed
-	$(BIN)/python -m pytest
+	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile
 
 lint: .venv/installed
 	$(BIN)/ruff check .

@@ -68,16 +68,16 @@ def joined() -> bool:
     return not sys.modules["ray"]._private.worker._global_node.head
 
 
-def start_node(head: str | None, options: list[str], *, loopback: bool) -> None:
-    """`ray start`, as the head or joining `head`."""
+def start_node(options: list[str], *, loopback: bool) -> None:
+    """`ray start` with these options."""
     os.environ.update(_QUIET | (_LOCAL if loopback else {}), RAY_AUTH_MODE="token")
+    os.environ.pop("RAY_ADDRESS", None)
     from ray.scripts.scripts import start
 
-    role = [f"--address={head}"] if head else ["--head", "--dashboard-host=127.0.0.1"]
     # The API server probes for a cloud unless `ray up` has told it which one this is.
-    silent = head or (Path.home() / "ray_bootstrap_config.yaml").exists()
-    with nullcontext() if silent else mock.patch("ray._private.node.Node.start_api_server"):
-        start.main([*role, "--disable-usage-stats", *options], prog_name="ray start")
+    told = (Path.home() / "ray_bootstrap_config.yaml").exists()
+    with nullcontext() if told else mock.patch("ray._private.node.Node.start_api_server"):
+        start.main(["--dashboard-host=127.0.0.1", "--disable-usage-stats", *options], prog_name="ray start")
 
 
 def on_this_node() -> dict[str, Any]:

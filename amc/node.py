@@ -1,6 +1,6 @@
 """`python -m amc.node`: start a node of a cluster. The cluster files run it on each machine."""
 
-from argparse import ArgumentParser
+from argparse import REMAINDER, ArgumentParser
 
 from amc import cli
 
@@ -8,16 +8,17 @@ from amc import cli
 def main() -> None:
     parser = ArgumentParser(
         prog="python -m amc.node",
-        description="Start a Ray node with token authentication, no usage reports and a dashboard on loopback. "
-        "Other options go to `ray start`.",
-        allow_abbrev=False,
+        usage="%(prog)s [--loopback] ray start OPTION...",
+        description="Start a Ray node with token authentication, no usage reports and a dashboard on loopback.",
     )
-    parser.add_argument("--join", metavar="HOST:PORT", help="the head to join; without it, this node is the head")
     parser.add_argument("--loopback", action="store_true", help="for a cluster within this machine, to rehearse on")
-    args, options = parser.parse_known_args()
+    parser.add_argument("command", nargs=REMAINDER)
+    args = parser.parse_args()
+    if args.command[:2] != ["ray", "start"]:
+        parser.error("give a `ray start` command")
     from amc.cluster import start_node
 
-    start_node(args.join, options, loopback=args.loopback)
+    start_node(args.command[2:], loopback=args.loopback)
 
 
 if __name__ == "__main__":

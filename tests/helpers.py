@@ -10,6 +10,7 @@ from hypothesis import settings
 
 from amc.models import configure
 from amc.training.job import Job
+from bench.processes import Launched
 
 quick = settings(max_examples=40, deadline=None, derandomize=True, database=None)
 
@@ -75,3 +76,9 @@ def wait_for(condition, seconds=120):
         assert time.monotonic() < deadline, "timed out"
         time.sleep(0.05)
     return result
+
+
+def launch_search(data, out, *options, env=None, prefix=()):
+    """A search of tiny models that saves checkpoints often."""
+    env = user_environment(AMC_CHECKPOINT_SECONDS="0.1", **(env or {}))
+    return Launched("tune.search", "ctgnet", "--data", data, "--out", out, *options, env=env, prefix=prefix)

@@ -50,10 +50,11 @@ def test_the_trace_sees_a_program_that_is_not_silent(tmp_path):
     assert (outside(listened), outside(contacted)) == ({"0.0.0.0"}, {"192.0.2.1"})
 
 
-def test_a_search_from_a_source_file(tmp_path):
+@pytest.mark.parametrize("workers", [1, 2])
+def test_a_search_from_a_source_file(workers, tmp_path):
     source = write_pickle(tmp_path / "toy.pkl", toy_cells())
     search = command("tune.search", "ctgnet", "--data", source, "--out", tmp_path / "run", *TINY_OPTIONS)
-    listened, contacted, result = traced([*search, "--trials=2", "--epochs=1"], tmp_path)
+    listened, contacted, result = traced([*search, "--trials=1", "--epochs=1", f"--workers={workers}"], tmp_path)
     assert listened and contacted
     assert not outside(listened) and not outside(contacted)
     assert not re.search(r"INFO|WARNING|pid=|\.cc:", result.stdout + result.stderr)

@@ -78,7 +78,7 @@ def test_the_sampler_learns_and_keeps_its_history_when_reopened(toy, tmp_path):
         number, config = add(study, space)
         misses.append(abs(math.log10(config["lr"]) + 2))
         study.evaluate(number, epoch(1, 1 - misses[-1] / 4), None)
-        study.finish(number, "complete", 0)
+        study.finish(number, "complete")
     assert sorted(misses[15:])[7] < 0.9  # half of all random draws miss by over 1.5
     study.commit()
     assert next(candidates(Study(Folder.at(tmp_path)), space, 0)) == next(candidates(study, space, 0))
@@ -95,15 +95,15 @@ def test_weak_trials_are_pruned_but_never_trial_0_and_pruned_scores_do_not_lead(
     study = Study(Folder.at(tmp_path))
     assert study.evaluate(2, epoch(1, 0.8), 4)
     assert not study.evaluate(0, epoch(1, 0.1), 4)
-    study.finish(2, "pruned", 0)
-    study.finish(0, "complete", 0)
+    study.finish(2, "pruned")
+    study.finish(0, "complete")
     assert [record.trial for record in study.leaders()] == [0]
 
 
 def test_a_journal_cut_at_any_byte_opens_and_goes_on(toy, tmp_path):
     space, study = fit(toy, "lr = { low = 0.1, high = 1 }", tmp_path), Study(Folder.at(tmp_path))
     study.evaluate(add(study, space)[0], epoch(1, 0.5), 4)
-    study.finish(0, "complete", 0)
+    study.finish(0, "complete")
     study.commit()
     whole = (tmp_path / "study.journal").read_bytes()
     for size in range(0, len(whole), 37):

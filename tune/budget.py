@@ -2,7 +2,8 @@
 
 import math
 import re
-from dataclasses import dataclass
+import socket
+from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any
 
@@ -40,6 +41,7 @@ class Capacity:
     """What an engine measured, with the paper's configuration in each of its lanes."""
 
     device: str
+    node: str = field(default_factory=socket.gethostname)
     lanes: int
     """Trials to run at once."""
     train_speed: float
@@ -108,7 +110,7 @@ def _network_settings(config: dict[str, Any]) -> tuple[tuple[str, Any], ...]:
 @lru_cache(maxsize=4096)
 def _operations(model: str, settings: tuple[tuple[str, Any], ...], length: int) -> int:
     try:
-        with torch.device("meta"), torch.no_grad(), FlopCounterMode(display=False) as counter:
+        with torch.random.fork_rng(devices=[]), torch.no_grad(), FlopCounterMode(display=False) as counter:
             network_class(model)(configure(model, dict(settings), length), length, 2).eval()(torch.zeros(1, 2, length))
     except Exception:  # The trial itself will meet this error, and report it.
         return 1

@@ -21,7 +21,7 @@ from tune.view import View
 _MAX_LOSSES = 3
 """A trial fails when its process dies this often without the trial getting any further."""
 _MAX_FAILURES = 8
-"""The search stops when this many trials fail and none has got through an epoch."""
+"""The search stops when this many trials fail and no other has got through an epoch."""
 _TRIALS_AT_LEAST = 10
 """Trials are preferred that are quick enough for this many to run to their end within `--time`."""
 _STOP_SECONDS = 10.0
@@ -136,11 +136,12 @@ class Coordinator:
                 note(f"Trial {number} lost its process, and continues from its checkpoint.")
 
     def _finish(self, key: str, status: Status, error: str | None = None) -> None:
+        capacity = self._active[key][1].capacity
         number = self._release(key)
-        self._study.finish(number, status, self._ledger.seconds, error)
+        self._study.finish(number, status, ended=self._ledger.seconds, node=capacity and capacity.node, error=error)
         self._view.finished(self._study.records[number])
         self._failures += status == "failed"
-        if self._failures >= _MAX_FAILURES and not any(record.history for record in self._study.records):
+        if self._failures >= _MAX_FAILURES and not any(r.history and not r.error for r in self._study.records):
             self.abort(self._ledger.no_winner())
 
     def _release(self, key: str) -> int:

@@ -76,9 +76,10 @@ class Study:
             self._storage.set_trial_user_attr(self._trial_id(number), "progress", report.progress())
             self._refresh(number)
 
-    def finish(self, number: int, status: Status, ended: float, error: str | None = None) -> None:
+    def finish(self, number: int, status: Status, **details: Any) -> None:
+        """`details` are fields of `TrialRecord`."""
         trial_id, record = self._trial_id(number), self.records[number]
-        self._storage.set_trial_user_attr(trial_id, "end", {"ended": ended, "error": error})
+        self._storage.set_trial_user_attr(trial_id, "end", details)
         values = None if status == "failed" else [record.val_accuracy]
         self._storage.set_trial_state_values(trial_id, _STATES[status], values)
         self._refresh(number)

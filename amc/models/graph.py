@@ -59,7 +59,7 @@ class SageBlock(nn.Module):
     def forward(self, x: Tensor, adjacency: Tensor) -> Tensor:
         # Cast here once, not by autocast in each layer.
         kind = x.device.type
-        dtype = torch.get_autocast_dtype(kind) if kind != "meta" and torch.is_autocast_enabled(kind) else x.dtype
+        dtype = torch.get_autocast_dtype(kind) if torch.is_autocast_enabled(kind) else x.dtype
         x, weights = x.to(dtype), neighbour_weights(adjacency).to(dtype)
         outputs = []
         for layer in self.layers:

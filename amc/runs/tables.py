@@ -25,6 +25,7 @@ _TRIAL_COLUMNS = {
     "waiting_seconds": pa.float64(),
     "ended": pa.float64(),
     "parameters": pa.int64(),
+    "node": pa.string(),
     "error": pa.string(),
 }
 
@@ -42,6 +43,7 @@ class TrialRecord:
     ended: float | None = None
     """Seconds into the search."""
     parameters: int | None = None
+    node: str | None = None
     error: str | None = None
 
     @property

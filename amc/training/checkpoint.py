@@ -1,8 +1,9 @@
 """A training's state in one safetensors file, written in the background."""
 
 import json
+import os
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 import safetensors.torch
@@ -28,10 +29,19 @@ class State:
     """By section: `best` weights and, until the training is finished, `model` and `optimizer`."""
 
 
+def _interval() -> float:
+    try:
+        return float(os.environ.get("AMC_CHECKPOINT_SECONDS", 30))
+    except ValueError:
+        raise UserError("AMC_CHECKPOINT_SECONDS must be a number.") from None
+
+
 @dataclass(frozen=True)
 class Checkpoint:
     folder: Folder
     name: str
+    interval: float = field(default_factory=_interval)
+    """Seconds of training between saves."""
 
     def load(self) -> State | None:
         if not self.folder.has(self.name):

@@ -23,7 +23,6 @@ from amc.training.peers import ALONE, Peers
 from amc.training.schedule import learning_rate
 from amc.training.step import Step
 
-CHECKPOINT_SECONDS = 30.0
 _CONFER_STEPS = 4
 IDLE_SECONDS = 2e-4
 """How long a driver of trainings should sleep when all of them wait."""
@@ -180,7 +179,7 @@ class Training:
     def _confer(self) -> Iterator[Tick]:
         """Decide whether to stop and whether to save. Workers must decide alike, and at the same step."""
         if self._peers.size == 1 or self.steps_done % _CONFER_STEPS == 0:
-            due = time.monotonic() - self._saved_at > CHECKPOINT_SECONDS
+            due = self._checkpoint is not None and time.monotonic() - self._saved_at > self._checkpoint.interval
             self._stopping, due = self._peers.any(self._stop_asked, due)
             if due and not self._stopping:
                 yield from self._save()

@@ -1,0 +1,65 @@
+# amc-search on AWS: an on-demand head, and spot GPU workers that scale to zero. See docs/clusters.md.
+#
+# Replace each `!FILL_IN hint`, tag included, with your own value. Until then `ray up` stops at that line,
+# before it contacts AWS.
+cluster_name: amc-search
+auth_mode: token
+max_workers: 8
+idle_timeout_minutes: 5
+
+provider:
+  type: aws
+  region: !FILL_IN such as us-east-1
+  # Ray would otherwise stop idle nodes rather than terminate them, and their disks would keep costing.
+  cache_stopped_nodes: false
+
+auth:
+  ssh_user: ubuntu
+
+head_node_type: head
+available_node_types:
+  head:
+    resources: { CPU: 0 } # It schedules, and trains nothing.
+    node_config: &node
+      InstanceType: m6i.2xlarge
+      ImageId: !FILL_IN the id, in your region, of an Ubuntu 24.04 image with NVIDIA's driver
+      # Your own group, since the one that Ray would make opens SSH to the world. Allow SSH from your address,
+      # all traffic from the group itself, and nothing else.
+      SecurityGroupIds: [!FILL_IN such as sg-0123456789abcdef0]
+      # Its role must read and write your bucket, launch and terminate instances, and pass itself on to them.
+      IamInstanceProfile:
+        Name: !FILL_IN an instance profile
+      MetadataOptions: { HttpTokens: required }
+      BlockDeviceMappings:
+        - DeviceName: /dev/sda1
+          Ebs: { VolumeSize: 200, VolumeType: gp3, Encrypted: true }
+  gpu:
+    min_workers: 0
+    max_workers: 8
+    resources: { CPU: 8, GPU: 1 }
+    node_config:
+      <<: *node
+      InstanceType: g6.2xlarge
+      InstanceMarketOptions: { MarketType: spot }
+
+# Relative to the folder in which you run `ray up`: the root of the checkout.
+file_mounts:
+  ~/amc-search/amc: amc
+  ~/amc-search/tune: tune
+  ~/amc-search/cluster: cluster
+  ~/amc-search/pyproject.toml: pyproject.toml
+  ~/amc-search/constraints.txt: constraints.txt
+  ~/amc-search/README.md: README.md
+rsync_exclude: ["**/__pycache__"]
+
+initialization_commands:
+  - python3 -m ensurepip --version || (sudo apt-get update && sudo apt-get -o DPkg::Lock::Timeout=600 install -y python3-venv)
+setup_commands:
+  - bash ~/amc-search/cluster/install.sh
+head_setup_commands: []
+head_start_ray_commands:
+  - ray stop
+  - ulimit -n $(ulimit -Hn); python -m amc.node ray start --head --port=6379 --autoscaling-config=~/ray_bootstrap_config.yaml
+worker_start_ray_commands:
+  - ray stop
+  - ulimit -n $(ulimit -Hn); python -m amc.node ray start --address=$RAY_HEAD_IP:6379
