@@ -8,6 +8,9 @@ __version__ = "0.1.0"
 # Imported on first use, since torch and Ray take seconds to load.
 _HOMES = {
     "Classifier": "amc.evaluation.classifier",
+    "Data": "amc.data.options",
+    "Reading": "amc.data.options",
+    "Selection": "amc.data.options",
     "Run": "amc.runs.run",
     "UserError": "amc.errors",
     "evaluate": "amc.evaluation.evaluate",

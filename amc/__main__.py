@@ -1,36 +1,45 @@
 """`python -m amc`: datasets, and single models."""
 
 import json
-from argparse import ArgumentParser, Namespace
+from argparse import ArgumentParser
+from typing import Any
 
 import amc
 from amc import cli
+from amc.data.options import Data
 
 
-def _prepare(args: Namespace) -> None:
-    print(amc.prepare(args.source, args.out).describe())
+def _prepare(data: Data, out: str) -> None:
+    _info(amc.prepare(data, out))
 
 
-def _synth(args: Namespace) -> None:
-    print(amc.synthesize(args.shape, args.out, per_cell=args.per_cell, seed=args.seed).describe())
+def _synth(**options: Any) -> None:
+    _info(amc.synthesize(**options))
 
 
-def _info(args: Namespace) -> None:
-    dataset = amc.open_dataset(args.dataset)
-    print(json.dumps(dataset.info()) if args.json else dataset.describe())
+def _info(data: Any, as_json: bool = False, plot: str | None = None) -> None:
+    dataset = amc.open_dataset(data)
+    from amc.data import overview
+
+    if plot:
+        overview.draw(dataset, plot)
+    if as_json:
+        details = {"counts": overview.counts(dataset).to_dict("index"), "errata": overview.known_errata(dataset)}
+        print(json.dumps(dataset.info() | details))
+    else:
+        print(overview.describe(dataset))
 
 
-def _train(args: Namespace) -> None:
-    options = {name: value for name, value in vars(args).items() if name not in ("action", "set")}
-    print(amc.train(settings=dict(args.set), **options).describe())
+def _train(**options: Any) -> None:
+    print(amc.train(**options).describe())
 
 
-def _evaluate(args: Namespace) -> None:
-    scores = amc.evaluate(args.model_dir, args.data, split=args.split)
-    if args.json:
+def _evaluate(model_dir: str, data: Data, split: str, as_json: bool) -> None:
+    scores = amc.evaluate(model_dir, data, split=split)
+    if as_json:
         print(json.dumps(scores))
         return
-    print(f"{scores['frames']:,} frames of {scores['dataset']}, split: {args.split}")
+    print(f"{scores['frames']:,} frames of {scores['dataset']}, split: {split}")
     for name in ("accuracy", "f1", "recall"):
         print(f"{name:>9} {scores[name]:7.2%}")
     for snr, accuracy in scores["by_snr"].items():
@@ -44,10 +53,12 @@ def _parser() -> ArgumentParser:
     def command(action: object, name: str, summary: str) -> ArgumentParser:
         sub = commands.add_parser(name, help=summary, description=summary)
         sub.set_defaults(action=action)
+        if name != "synth":
+            cli.add_data_options(sub)
         return sub
 
     sub = command(_prepare, "prepare", "Write a source file as Arrow shards.")
-    sub.add_argument("source", metavar="SOURCE", help="a RadioML pickle or HDF5 file, or its archive")
+    sub.add_argument("data", metavar="SOURCE", help="a dataset's file, archive or folder")
     sub.add_argument("--out", required=True, metavar="DIR")
 
     sub = command(_synth, "synth", "Make a synthetic dataset in the shape of a RadioML dataset.")
@@ -62,8 +73,9 @@ def _parser() -> ArgumentParser:
     sub.add_argument("--seed", type=cli.whole_number(0), default=0, metavar="N")
 
     sub = command(_info, "info", "Show what a dataset holds.")
-    sub.add_argument("dataset", metavar="DATASET", help=cli.DATASET_HELP)
-    sub.add_argument("--json", action="store_true")
+    sub.add_argument("data", metavar="DATASET", help=cli.DATASET_HELP)
+    sub.add_argument("--plot", metavar="FILE.png", help="draw each class's waveform, constellation and spectrum")
+    sub.add_argument("--json", dest="as_json", action="store_true")
 
     sub = command(_train, "train", "Train one model and score it on test.")
     sub.add_argument("model", metavar="MODEL", help="such as ctgnet or fct")
@@ -75,13 +87,13 @@ def _parser() -> ArgumentParser:
     sub.add_argument("model_dir", metavar="MODEL_DIR", help="the best/ folder of a run")
     sub.add_argument("--data", required=True, metavar="DATASET", help=cli.DATASET_HELP)
     sub.add_argument("--split", choices=("test", "val", "train", "all"), default="test")
-    sub.add_argument("--json", action="store_true")
+    sub.add_argument("--json", dest="as_json", action="store_true")
     return parser
 
 
 def main() -> None:
-    args = _parser().parse_args()
-    args.action(args)
+    options = cli.arguments(_parser().parse_args())
+    options.pop("action")(**options)
 
 
 if __name__ == "__main__":

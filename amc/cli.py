@@ -2,10 +2,12 @@
 
 import shlex
 import sys
-from argparse import ArgumentParser, ArgumentTypeError
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Callable
-from typing import NoReturn
+from dataclasses import fields
+from typing import Any, NoReturn
 
+from amc.data.options import LAYOUTS, SAMPLE_FORMATS, Data, Reading, Selection
 from amc.errors import UserError
 from amc.signals import interrupt, on_interrupt
 
@@ -19,6 +21,40 @@ def whole_number(least: int) -> Callable[[str], int]:
         return int(text)
 
     return parse
+
+
+def add_data_options(parser: ArgumentParser) -> None:
+    def names(text: str) -> tuple[str, ...]:
+        return tuple(name.strip() for name in text.split(","))
+
+    add = parser.add_argument_group("choosing frames").add_argument
+    add("--classes", type=names, metavar="A,B,...")
+    add("--min-snr", type=float, metavar="DB")
+    add("--max-snr", type=float, metavar="DB")
+    add("--fraction", type=float, metavar="F", help="of each class and SNR, such as 0.1")
+    add = parser.add_argument_group("reading a source", "An error names the one that is needed.").add_argument
+    add("--member", metavar="NAME", help="the file to use, in an archive or folder of several")
+    for role in ("iq", "label", "snr"):
+        add(f"--{role}-key", metavar="NAME", help=f"the {role} array or column")
+    add("--class-names", type=names, metavar="A,B,...", help="for labels that are numbers")
+    add("--layout", choices=LAYOUTS)
+    add("--frame-length", type=whole_number(1), metavar="N", help="of frames cut from captures (default: 128)")
+    add("--sample-format", choices=SAMPLE_FORMATS, help="of raw captures (default: by extension)")
+
+
+def arguments(args: Namespace) -> dict[str, Any]:
+    """The parsed options as a function's arguments, with those of `add_data_options` folded into `data`."""
+    options = dict(vars(args))
+    if "set" in options:
+        options["settings"] = dict(options.pop("set"))
+    if "data" in options:
+        reading = Reading(**{field.name: options.pop(field.name) for field in fields(Reading)})
+        selection = Selection(**{field.name: options.pop(field.name) for field in fields(Selection)})
+        if options["data"] is not None:
+            options["data"] = Data(options["data"], reading, selection)
+        elif selection or reading != Reading():
+            raise UserError("The options that choose or read frames need --data.")
+    return options
 
 
 def add_training_options(parser: ArgumentParser) -> None:

@@ -13,7 +13,8 @@ from torch.nn import functional as F
 from torch.utils.data import DataLoader, TensorDataset
 from torch_geometric.nn import DenseSAGEConv, DMoNPooling
 
-from amc.data.dataset import Dataset, Ids
+from amc.data.dataset import Dataset
+from amc.data.source import Ids
 from amc.models.base import count_windows
 
 

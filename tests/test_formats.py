@@ -4,7 +4,9 @@ import io
 import os
 import pickle
 import tarfile
+import tempfile
 import zipfile
+from pathlib import Path
 
 import h5py
 import numpy as np
@@ -14,22 +16,23 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from amc.data.formats import read_source
+from amc.data.options import Reading
 from amc.errors import UserError
 
 CELLS = toy_cells(4)
 FRAMES = np.concatenate([CELLS[key] for key in sorted(CELLS)])
+LONG = np.tile(FRAMES, 32)
 PICKLE = pickle.dumps(CELLS)
 
 
-def read(path):
-    scratch = path.parent / "scratch"
-    scratch.mkdir(exist_ok=True)
-    source = read_source(path, scratch)
+def read(path, **options):
+    scratch = Path(tempfile.mkdtemp(dir=path.parent))
+    source = read_source(path, scratch, Reading(**options))
     return source, np.concatenate([load() for _, load in source.parts])
 
 
-def assert_is_the_toy_set(path):
-    source, frames = read(path)
+def assert_is_the_toy_set(path, **options):
+    source, frames = read(path, **options)
     np.testing.assert_array_equal(frames, FRAMES)
     assert list(source.classes) == ["DOWN", "FLAT", "UP"]
     assert list(source.labels) == list(np.repeat([0, 1, 2], 12))
@@ -66,7 +69,7 @@ def zipped(members):
 
 
 def write_2018(path, columns=(0, 3, 23), **changes):
-    arrays = {"X": FRAMES.swapaxes(1, 2), "Y": np.eye(24, dtype=int)[np.repeat(columns, 12)]}
+    arrays = {"X": LONG.swapaxes(1, 2), "Y": np.eye(24, dtype=int)[np.repeat(columns, 12)]}
     with h5py.File(path, "w") as file:
         for name, value in (arrays | {"Z": np.arange(36)[:, None]} | changes).items():
             file[name] = value
@@ -108,7 +111,7 @@ def test_2018_has_the_right_class_order_whatever_classes_txt_says(tmp_path):
     (tmp_path / "2018.tar.gz").write_bytes(tar(members, "w:gz"))
     source, frames = read(tmp_path / "2018.tar.gz")
     assert list(source.classes) == ["OOK", "BPSK", "OQPSK"]
-    np.testing.assert_array_equal(frames, FRAMES)
+    np.testing.assert_array_equal(frames, LONG)
     assert list(source.snrs) == list(range(36))
 
 
@@ -130,7 +133,7 @@ BAD = {
     "truncated or damaged": tar({"a.pkl": PICKLE}, "w:gz")[:-500],
     "archive is truncated": zipped({"a.pkl": PICKLE})[:-500],
     "points outside": tar({"../a.pkl": PICKLE}),
-    "both a.pkl and b.pkl": zipped({"a.pkl": PICKLE, "b.pkl": PICKLE}),
+    "a.pkl, b.pkl. Choose one with --member": zipped({"a.pkl": PICKLE, "b.pkl": PICKLE}),
     "holds no dataset": zipped({"README": b"hello"}),
     "expands": tar({"zeros": bytes(2**26 + 1)}),
     "differ in length": pickle.dumps(CELLS | {("UP", 20): np.ones((4, 2, 64), "f")}),

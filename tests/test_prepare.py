@@ -1,13 +1,17 @@
 import os
+from types import SimpleNamespace
 
 import numpy as np
 import pyarrow as pa
 import pytest
-from helpers import quick, toy_cells, write_pickle
+from helpers import TINY, TINY_FCT, quick, toy_cells, write_pickle
 from hypothesis import given
 from hypothesis import strategies as st
 
 import amc
+from amc.data import overview
+from amc.data.catalog import LAYOUTS, errata
+from amc.data.splits import Split
 from amc.errors import UserError
 
 pytestmark = pytest.mark.usefixtures("ray_up")
@@ -73,3 +77,59 @@ def test_a_newer_format_is_refused(tmp_path):
     (tmp_path / "manifest.json").write_text('{"format_version": 99}')
     with pytest.raises(UserError, match="Upgrade"):
         amc.open_dataset(tmp_path)
+
+
+def test_the_same_frames_are_the_same_dataset_in_any_form(toy, tmp_path):
+    cells = dict(reversed(toy_cells().items()))
+    numbers = np.repeat([["UP", "DOWN", "FLAT"].index(name) for name, _ in cells], 80)
+    frames, snrs = np.concatenate(list(cells.values())), np.repeat([snr for _, snr in cells], 80)
+    np.savez(tmp_path / "set.npz", X=frames.swapaxes(1, 2), Y=numbers, Z=snrs, classes=["UP", "DOWN", "FLAT"])
+    other = amc.open_dataset(tmp_path / "set.npz")
+    assert (other.fingerprint, other.classes) == (toy.fingerprint, toy.classes)
+    ours, theirs = (Split().ids(dataset)["test"] for dataset in (toy, other))
+    np.testing.assert_array_equal(toy.frames(ours), frames[theirs])
+
+
+def test_a_selection_keeps_each_frame_on_its_side_and_evaluate_remembers_it(toy, tmp_path):
+    selection = amc.Selection(classes=("UP", "DOWN"), min_snr=0, fraction=0.25)
+    chosen = amc.open_dataset(amc.Data(toy.path, selection=selection))
+    assert overview.counts(chosen).to_dict("index") == {name: {"0": 20, "10": 20} for name in ("DOWN", "UP")}
+    whole, parts = Split().ids(toy), Split().ids(chosen)
+    assert [len(ids) for ids in parts.values()] == [48, 16, 16]
+    assert all(set(parts[name]) < set(whole[name]) for name in parts)
+
+    run = amc.train("ctgnet", chosen, tmp_path / "run", epochs=1, settings=TINY)
+    scores = amc.evaluate(tmp_path / "run", toy.path)
+    assert (scores["frames"], scores["accuracy"]) == (16, run.summary["test_accuracy"])
+
+    written = amc.prepare(amc.Data(write_pickle(tmp_path / "a", toy_cells()), selection=selection), tmp_path / "b")
+    assert len(written) == 80 and overview.counts(written).equals(overview.counts(chosen))
+    with pytest.raises(UserError, match="Did you mean DOWN"):
+        toy.select(amc.Selection(classes=("UP", "DOWM")))
+
+
+def test_unbalanced_classes_tiny_cells_and_silent_frames_train(tmp_path):
+    cells = {key: frames[: 40 if key[0] == "UP" else 1] for key, frames in toy_cells().items()}
+    cells["UP", 0][:9] = 0
+    run = amc.train("fct", write_pickle(tmp_path / "a", cells), tmp_path / "run", epochs=2, settings=TINY_FCT)
+    assert np.isfinite(run.history.train_loss).all() and np.isfinite(run.predictions.confidence).all()
+
+
+def test_too_little_disk_leaves_no_dataset(tmp_path, monkeypatch):
+    monkeypatch.setattr("shutil.disk_usage", lambda _: SimpleNamespace(free=10**6))
+    with pytest.raises(UserError, match=r"needs 232 MB.*1 MB free"):
+        amc.synthesize("2016a", tmp_path / "out")
+    assert not (tmp_path / "out").exists()
+
+
+def test_a_dataset_beyond_memory_gives_the_same_frames(toy, monkeypatch):
+    monkeypatch.setattr("psutil.virtual_memory", lambda: SimpleNamespace(available=0))
+    ids = np.array([719, 0, 33])
+    np.testing.assert_array_equal(amc.open_dataset(toy.path).frames(ids), toy.frames(ids))
+
+
+def test_the_overview_draws_and_knows_errata(toy, tmp_path):
+    overview.draw(toy, tmp_path / "classes.png")
+    assert (tmp_path / "classes.png").read_bytes().startswith(b"\x89PNG")
+    shape = LAYOUTS["2016a"].classes, range(-20, 20, 2), 128
+    assert "AM-SSB is pure noise" in errata(*shape, 220_000)[0] and not errata(*shape, 22_000)

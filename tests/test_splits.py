@@ -47,7 +47,7 @@ def test_identical_frames_stay_together_even_across_classes(ray_up, tmp_path):
 
 def test_thinning_keeps_the_proportions(toy):
     val = Split().ids(toy)["val"]
-    fewer = thin(toy, val, 36)
+    fewer = thin(val, 36)
     assert set(fewer) < set(val) and set(np.bincount(toy.cells[fewer])) == {4}
 
 

@@ -91,9 +91,9 @@ def test_the_captured_step_learns_as_the_eager_one(toy):
 
 def test_min_train_snr_filters_training_frames_only_and_no_test_frame_is_read(toy):
     class Spy(Feed):
-        def frames(self, ids):
-            calls.append(ids)
-            return super().frames(ids)
+        def stream(self, pieces):
+            calls.append(np.concatenate(pieces))
+            return super().stream(pieces)
 
     calls, spy = [], Spy(toy, torch.device("cpu"))
     training = trained(tiny_job(1, min_train_snr=10), spy)

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from amc import cluster
 from amc.console import note
 from amc.data.dataset import MANIFEST, NOT_RADIOML, Dataset
+from amc.data.options import Data
 from amc.data.prepare import Location, open_dataset, synthesize
 from amc.data.sharing import share
 from amc.data.splits import Split
@@ -39,7 +40,7 @@ _DEMO_PER_CELL = {"2016a": 100, "2018": 24}
 
 def search(
     model: str,
-    data: Location | Dataset | None = None,
+    data: Location | Data | Dataset | None = None,
     out: Location | None = None,
     *,
     trials: int | None = None,

@@ -22,15 +22,16 @@ def _parser() -> ArgumentParser:
     add("--parallel", type=count, metavar="N", help="the most trials at once; with 1, a seed repeats a search")
     add("--per-device", type=count, metavar="N", help="trials on each GPU or core (default: measured)")
     add("--no-prune", dest="prune", action="store_false", help="train every trial to its end")
+    cli.add_data_options(parser)
     return parser
 
 
 def main() -> None:
     began = time.monotonic()
-    options = vars(_parser().parse_args())
+    options = cli.arguments(_parser().parse_args())
     from tune.driver import search
 
-    print(search(settings=dict(options.pop("set")), began=began, **options).describe())
+    print(search(began=began, **options).describe())
 
 
 if __name__ == "__main__":

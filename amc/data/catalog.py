@@ -1,5 +1,6 @@
 """The shapes of DeepSig's RadioML datasets."""
 
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 
@@ -26,3 +27,29 @@ LAYOUTS = {
     "2016b": Layout("RML2016.10b", tuple(c for c in _CLASSES_2016 if c != "AM-SSB"), range(-20, 20, 2), 128, 6000),
     "2018": Layout("RadioML2018.01A", _CLASSES_2018, range(-20, 32, 2), 1024, 4096),
 }
+
+_SILENCE = "The analogue classes are often silent, so WBFM and AM-DSB are confused at any SNR."
+_SNR_SCALE = "The true SNR moves 2 dB for each labelled dB."
+_ERRATA = {
+    "2016a": f"AM-SSB is pure noise. {_SILENCE} {_SNR_SCALE}",
+    "2016b": f"It comes from the generator of RML2016.10a, of which this is known: {_SILENCE} {_SNR_SCALE}",
+    "2018": "Its classes.txt is in the wrong order; the right one is used here. Frames are not normalised.",
+}
+
+
+def errata(classes: Sequence[str], snrs: Sequence[float], length: int, frames: int) -> list[str]:
+    """Those of the RadioML dataset that has exactly this shape."""
+    return [
+        f"This has the shape of {layout.title}. Known errata: {_ERRATA[name]}"
+        for name, layout in LAYOUTS.items()
+        if (tuple(classes), list(snrs), length) == (layout.classes, list(layout.snrs), layout.length)
+        and frames == len(classes) * len(snrs) * layout.per_cell
+    ]
+
+
+def class_order(names: Iterable[str], length: int) -> list[str]:
+    """The one order of these classes, whatever file they came in: RadioML 2018's for its own, else sorted."""
+    names, radioml = set(names), LAYOUTS["2018"]
+    if length == radioml.length and names <= set(radioml.classes):
+        return [name for name in radioml.classes if name in names]
+    return sorted(names, key=lambda name: (0, int(name), name) if name.isdecimal() else (1, 0, name))

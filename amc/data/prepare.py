@@ -4,6 +4,7 @@ import os
 import re
 import shutil
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,9 @@ from pyarrow.fs import FileType
 from amc.data import synth
 from amc.data.dataset import INDEX, MANIFEST, Dataset
 from amc.data.disk import cache_folder, digest, exclusive
-from amc.data.formats import read_source
+from amc.data.formats import read_source, source_files
+from amc.data.options import EVERYTHING, Data
+from amc.data.selection import subset
 from amc.data.shards import write_dataset
 from amc.data.sharing import download, fetch, publish
 from amc.data.source import Source
@@ -25,40 +28,42 @@ _SCRATCH = ".preparing"
 """Also marks a folder as holding an unfinished dataset, which may be cleared."""
 
 
-def open_dataset(data: Location | Dataset) -> Dataset:
-    """A prepared folder, or a source file, which is prepared once and cached."""
+def open_dataset(data: Location | Data | Dataset) -> Dataset:
+    """A prepared folder, or a source, which is prepared once and cached."""
     if isinstance(data, Dataset):
         return data
-    location = Folder.at(data)
-    if location.remote and location.has(MANIFEST):
-        return fetch(location)
-    if not location.remote and Path(location.path(MANIFEST)).is_file():
-        return Dataset(Path(location.location))
-    slot = cache_folder() / digest(location)
+    data = data if isinstance(data, Data) else Data(data)
+    location = Folder.at(data.location)
+    if location.has(MANIFEST):
+        return (fetch(location) if location.remote else Dataset(Path(location.location))).select(data.selection)
+    slot = cache_folder() / digest(location, data.reading)
     current = slot / _stamp(location)
-    dataset = prepare(data, current)
+    dataset = prepare(replace(data, selection=EVERYTHING), current)
     for outdated in slot.iterdir():
         if outdated != current:
             shutil.rmtree(outdated, ignore_errors=True)
-    return dataset
+    return dataset.select(data.selection)
 
 
-def prepare(source: Location, out: Location) -> Dataset:
-    """Write the source file as a prepared dataset in the folder `out`."""
-    if Folder.at(out).remote:
-        dataset = open_dataset(source)
-        publish(dataset, Folder.at(out))
-        return dataset
-    file = Folder.at(source)
-    parent, _, name = file.location.rpartition("/")
+def prepare(source: Location | Data, out: Location) -> Dataset:
+    """Write the source, or the frames selected from it, as a prepared dataset in the folder `out`."""
+    data = source if isinstance(source, Data) else Data(source)
+    location = Folder.at(data.location)
+    parent, _, name = location.location.rpartition("/")
+    if location.has(MANIFEST):
+        raise UserError(f"{location} is a prepared dataset already. Give it as --data, with any selection.")
+    if Path(Folder.at(out).location).is_relative_to(location.location):
+        raise UserError(f"--out must lie outside {location}, which would otherwise count it as a part of itself.")
 
     def read(scratch: Path) -> Source:
-        if not file.remote:
-            return read_source(Path(file.location), scratch)
-        download(Folder.at(parent), [name], scratch / "download")
-        return read_source(scratch / "download" / name, scratch)
+        path = Path(location.location)
+        if location.remote:
+            download(Folder.at(parent), [name], scratch / "download")
+            path = scratch / "download" / name
+        return subset(read_source(path, scratch, data.reading), data.selection)
 
-    return _build(Path(out), {"name": Path(source).name, "synthetic": False, "stamp": _stamp(file)}, read)
+    stamp = digest(_stamp(location), data.reading, data.selection)
+    return _deliver(out, {"name": Path(data.location).name or name, "synthetic": False, "stamp": stamp}, read)
 
 
 def synthesize(shape: str, out: Location | None = None, *, per_cell: int | None = None, seed: int = 0) -> Dataset:
@@ -66,10 +71,14 @@ def synthesize(shape: str, out: Location | None = None, *, per_cell: int | None 
     source = synth.synthetic_source(shape, per_cell, seed)
     stamp = digest(synth.VERSION, shape, len(source.labels), seed)
     origin = {"name": f"synthetic-{shape}", "synthetic": True, "stamp": stamp}
-    target = cache_folder() / stamp if out is None or Folder.at(out).remote else Path(out)
-    dataset = _build(target, origin, lambda _: source)
-    if out is not None and Folder.at(out).remote:
-        publish(dataset, Folder.at(out))
+    return _deliver(cache_folder() / stamp if out is None else out, origin, lambda _: source)
+
+
+def _deliver(out: Location, origin: dict[str, Any], read: Callable[[Path], Source]) -> Dataset:
+    target = Folder.at(out)
+    dataset = _build(cache_folder() / origin["stamp"] if target.remote else Path(out), origin, read)
+    if target.remote:
+        publish(dataset, target)
     return dataset
 
 
@@ -79,6 +88,7 @@ def _build(out: Path, origin: dict[str, Any], read: Callable[[Path], Source]) ->
         raise UserError(f"{out} is a file. Give a folder as --out.")
     with exclusive(out):
         if (out / MANIFEST).exists():
+            shutil.rmtree(out / _SCRATCH, ignore_errors=True)
             dataset = Dataset(out)
             if dataset.manifest["stamp"] != origin["stamp"]:
                 raise UserError(f"{out} already holds another dataset, {dataset.name}. Choose another --out.")
@@ -110,11 +120,14 @@ def _clear(out: Path) -> None:
     shutil.rmtree(out / _SCRATCH)
 
 
-def _stamp(file: Folder) -> str:
-    """Changes whenever the file does: its change time cannot be set back, as its modification time can."""
-    entry = file.filesystem.get_file_info(file.path())
-    if not entry.is_file:
-        what = "does not exist" if entry.type == FileType.NotFound else f"is a folder without a {MANIFEST}"
-        raise UserError(f"{file} {what}. Give a source file or a prepared folder.")
-    status = None if file.remote else Path(file.location).stat()
-    return digest(entry.size, entry.mtime_ns, status and (status.st_ctime_ns, status.st_ino))
+def _stamp(source: Folder) -> str:
+    """Changes whenever the source does: a file's change time cannot be set back, as its modification time can."""
+    entry = source.filesystem.get_file_info(source.path())
+    if entry.type == FileType.NotFound:
+        raise UserError(f"{source} does not exist. Give a source file or a prepared folder.")
+    if source.remote:
+        if not entry.is_file:
+            raise UserError(f"{source} is neither a file nor a prepared dataset. Prepare the folder on disk first.")
+        return digest(entry.size, entry.mtime_ns)
+    files = {file: file.stat() for file in source_files(Path(source.location)) if file.exists()}
+    return digest([(str(f), s.st_size, s.st_mtime_ns, s.st_ctime_ns, s.st_ino) for f, s in files.items()])

@@ -13,49 +13,61 @@ import xxhash
 
 from amc import cluster
 from amc.console import progress
-from amc.data.dataset import INDEX, MANIFEST
+from amc.data.catalog import class_order
+from amc.data.dataset import INDEX, MANIFEST, snr_levels
 from amc.data.disk import require_space
-from amc.data.source import Frames, Source
+from amc.data.grouping import SET_ASIDE, group_frames, marks
+from amc.data.selection import cell_numbers
+from amc.data.source import Frames, Source, spans
 from amc.errors import UserError
 from amc.storage import Folder
+
+_SUMMARY = np.dtype([("digest", np.uint64), ("marks", np.float32, (2, 4))])
+_CACHE_BYTES = 2**18
 
 
 def write_dataset(source: Source, out: Path, origin: dict[str, Any]) -> None:
     """Write the shards, the index and, last, the manifest that makes them a dataset."""
     frames = len(source.labels)
     require_space(out, frames * (8 * source.length + 32))
-    labels = source.labels.astype(np.int16)
-    snrs = np.full(frames, np.nan, np.float32) if source.snrs is None else source.snrs.astype(np.float32)
+    classes = class_order(source.classes, source.length)
+    labels = np.array([classes.index(name) for name in source.classes], np.int16)[source.labels]
+    snrs = np.add(source.snrs, 0, dtype=np.float32)
     files = [f"shard-{number:05}.arrow" for number in range(len(source.parts))]
-    digests = _write_shards(source, labels, snrs, [out / file for file in files])
+    digests, signatures = _write_shards(source, labels, snrs, [out / file for file in files])
 
-    _, first, same = np.unique(digests, return_index=True, return_inverse=True)
-    levels, level = np.unique(snrs, return_inverse=True)
-    cells = labels.astype(np.int64) * len(levels) + level
-    _write_table(out / INDEX, pa.table({"group": first[same], "cell": cells}))
+    # Everything below sees the frames by class and SNR, so the order of those in the source does not matter.
+    cells = cell_numbers(labels, snrs)
+    order = np.argsort(cells, kind="stable")
+    recordings = None if source.groups is None else source.groups[order]
+    leaders, duplicates = group_frames(digests[order], signatures[order], cells[order], recordings)
+    _write_table(out / INDEX, pa.table({"id": order, "cell": cells[order], "leader": leaders}))
 
-    fingerprint = hashlib.sha256(json.dumps(list(source.classes)).encode())
-    for column in (digests, labels, snrs):
+    fingerprint = hashlib.sha256(json.dumps(classes).encode())
+    for column in (digests[order], labels[order], np.nan_to_num(snrs[order], nan=np.inf), leaders):
         fingerprint.update(column.data)
     Folder.at(out).write_json(
         MANIFEST,
         {
             "frames": frames,
             "length": source.length,
-            "classes": list(source.classes),
-            "snrs": [int(snr) if snr.is_integer() else snr for snr in levels[~np.isnan(levels)].tolist()],
+            "classes": classes,
+            "snrs": snr_levels(snrs),
             "fingerprint": fingerprint.hexdigest()[:32],
-            "duplicates": frames - len(first),
+            "duplicates": duplicates,
+            "set_aside": int((leaders == SET_ASIDE).sum()),
             "shards": files,
             **origin,
         },
     )
 
 
-def _write_shards(source: Source, labels: np.ndarray, snrs: np.ndarray, paths: list[Path]) -> np.ndarray:
-    """One task a shard. Frames never pass through Ray's object store: only their digests return."""
+def _write_shards(
+    source: Source, labels: np.ndarray, snrs: np.ndarray, paths: list[Path]
+) -> tuple[np.ndarray, np.ndarray]:
+    """One task a shard. Frames never pass through Ray's object store: only their digests and marks return."""
     starts = np.cumsum([0, *(count for count, _ in source.parts)])
-    digests = np.empty(len(labels), np.uint64)
+    summaries = np.empty(len(labels), _SUMMARY)
     with cluster.connect(), progress(f"Writing {len(labels):,} frames", len(paths)) as advance:
         import ray.data
 
@@ -73,7 +85,7 @@ def _write_shards(source: Source, labels: np.ndarray, snrs: np.ndarray, paths: l
                 result, problem = _write_shard(*ray.get(tasks[part])).tobytes(), ""
             except (UserError, OSError) as error:
                 result, problem = b"", str(error)
-            return {"part": [part], "digests": [result], "problem": [problem]}
+            return {"part": [part], "summary": [result], "problem": [problem]}
 
         written = ray.data.range(len(tasks), override_num_blocks=len(tasks)).map_batches(
             write, batch_size=None, **cluster.on_this_node()
@@ -84,21 +96,29 @@ def _write_shards(source: Source, labels: np.ndarray, snrs: np.ndarray, paths: l
             if row["problem"]:
                 problems[row["part"]] = row["problem"]
             else:
-                digests[starts[row["part"]] : starts[row["part"] + 1]] = np.frombuffer(row["digests"], np.uint64)
+                span = slice(*starts[row["part"] : row["part"] + 2])
+                summaries[span] = np.frombuffer(row["summary"], _SUMMARY)
             advance(done)
     if problems:
         raise UserError(problems[min(problems)])
-    return digests
+    return summaries["digest"], summaries["marks"]
 
 
 def _write_shard(
     load: Callable[[], Frames], start: int, labels: np.ndarray, snrs: np.ndarray, path: Path
 ) -> np.ndarray:
-    # Adding zero turns -0.0 into 0.0, so that equal frames have equal bytes.
-    iq = np.add(load(), 0, dtype=np.float32, order="C")
-    finite = np.isfinite(iq).all(axis=(1, 2))
-    if not finite.all():
-        raise UserError(f"Frame {start + finite.argmin():,} has NaN or infinite samples. Remove such frames.")
+    source = load()
+    iq, summary = np.empty(source.shape, np.float32), np.empty(len(source), _SUMMARY)
+    for span in spans(len(iq), max(1, _CACHE_BYTES // iq[0].nbytes)):
+        block = iq[span]
+        with np.errstate(over="ignore"):
+            for channel in range(2):  # Adding zero turns -0.0 into 0.0, so that equal frames have equal bytes.
+                np.add(source[span, channel], 0, out=block[:, channel], casting="unsafe")
+        if not np.isfinite(block).all():
+            frame = start + span.start + np.isfinite(block).all(axis=(1, 2)).argmin()
+            raise UserError(f"Frame {frame:,} has NaN or infinite samples. Remove such frames.")
+        summary["digest"][span] = np.fromiter(map(xxhash.xxh3_64_intdigest, block), np.uint64, len(block))
+    summary["marks"] = marks(iq)
     columns = {
         "id": np.arange(start, start + len(iq)),
         "iq": pa.FixedShapeTensorArray.from_numpy_ndarray(iq),
@@ -106,7 +126,7 @@ def _write_shard(
         "snr": snrs,
     }
     _write_table(path, pa.table(columns))
-    return np.fromiter(map(xxhash.xxh3_64_intdigest, iq), np.uint64, len(iq))
+    return summary
 
 
 def _write_table(path: Path, table: pa.Table) -> None:

@@ -9,6 +9,7 @@ import pyarrow.fs
 from amc.console import progress
 from amc.data.dataset import INDEX, MANIFEST, Dataset
 from amc.data.disk import cache_folder, exclusive, require_space
+from amc.data.options import Selection
 from amc.errors import UserError
 from amc.storage import Folder
 
@@ -17,11 +18,13 @@ from amc.storage import Folder
 class SharedDataset:
     folder: Folder
     fingerprint: str
+    selection: Selection
 
     def open(self) -> Dataset:
         """On this machine: from a folder in place, and from an object store through the cache."""
         self.folder.require(MANIFEST)
         dataset = fetch(self.folder) if self.folder.remote else Dataset(Path(self.folder.location))
+        dataset = dataset.select(self.selection)
         if dataset.fingerprint != self.fingerprint:
             raise UserError(f"{self.folder} no longer holds the dataset that this run began with.")
         return dataset
@@ -29,16 +32,17 @@ class SharedDataset:
 
 def share(dataset: Dataset, run: Folder, *, other_machines: bool) -> SharedDataset:
     """Where the workers of `run` find `dataset`. One that only this machine's cache holds is copied there."""
-    if not other_machines or not dataset.path.is_relative_to(cache_folder()):
-        return SharedDataset(Folder.at(dataset.path), dataset.fingerprint)
-    return SharedDataset(dataset.origin or publish(dataset, run / "dataset"), dataset.fingerprint)
+    folder = Folder.at(dataset.path)
+    if other_machines and dataset.path.is_relative_to(cache_folder()):
+        folder = dataset.origin or publish(dataset, run / "dataset")
+    return SharedDataset(folder, dataset.fingerprint, dataset.selection)
 
 
 def publish(dataset: Dataset, target: Folder) -> Folder:
     """Copy `dataset` to `target`, its manifest last."""
     files = [*dataset.manifest["shards"], INDEX]
     if target.has(MANIFEST):
-        if target.read_json(MANIFEST)["fingerprint"] != dataset.fingerprint:
+        if target.read_json(MANIFEST)["fingerprint"] != dataset.manifest["fingerprint"]:
             raise UserError(f"{target} already holds another dataset. Choose another --out.")
         return target
     with progress(f"Copying {dataset.name} to {target}", len(files)) as advance:

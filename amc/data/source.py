@@ -11,6 +11,8 @@ from amc.errors import UserError
 Frames = NDArray[np.float32]
 """(frames, 2, length): I, then Q."""
 
+Ids = NDArray[np.int64]
+
 MIN_LENGTH, MAX_LENGTH = 16, 65_536
 MAX_CLASSES = 1_000
 MAX_FRAMES = 100_000_000
@@ -23,13 +25,15 @@ class Source:
     length: int
     labels: NDArray[np.integer]
     """For each frame, in the order of the parts, its index into `classes`."""
-    snrs: NDArray[np.floating] | None
+    snrs: NDArray[np.floating]
+    """All NaN if the source has none."""
+    groups: NDArray[np.integer] | None = None
+    """Frames with the same number come from one recording, or one stretch of it."""
     parts: Sequence[tuple[int, Callable[[], Frames]]]
     """A number of frames, and a picklable function that loads them in a Ray task. Each becomes a shard."""
 
     def __post_init__(self) -> None:
-        if not MIN_LENGTH <= self.length <= MAX_LENGTH:
-            raise UserError(f"Its frames have {self.length:,} samples; the limits are {MIN_LENGTH} and {MAX_LENGTH:,}.")
+        check_length(self.length)
         if not 2 <= len(self.classes) <= MAX_CLASSES:
             raise UserError(f"It needs 2 to {MAX_CLASSES:,} classes, and has {len(self.classes):,}.")
         if len(self.labels) > MAX_FRAMES:
@@ -37,8 +41,13 @@ class Source:
         counts = np.bincount(self.labels, minlength=len(self.classes))
         if not counts.all():
             raise UserError(f"Its class {self.classes[int(counts.argmin())]} has no frames.")
-        if self.snrs is not None and not np.isfinite(self.snrs).all():
+        if not np.isnan(self.snrs).all() and not np.isfinite(self.snrs).all():
             raise UserError(f"The SNR of frame {np.isfinite(self.snrs).argmin()} is NaN or infinite.")
+
+
+def check_length(length: int) -> None:
+    if not MIN_LENGTH <= length <= MAX_LENGTH:
+        raise UserError(f"Its frames have {length:,} samples; the limits are {MIN_LENGTH} and {MAX_LENGTH:,}.")
 
 
 def spans(total: int, size: int) -> list[slice]:

@@ -2,11 +2,15 @@
 
 import re
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from amc.data.dataset import Dataset, Ids
+from amc.data.source import Ids
 from amc.errors import UserError
+
+if TYPE_CHECKING:
+    from amc.data.dataset import Dataset
 
 PARTS = ("train", "val", "test")
 
@@ -34,37 +38,43 @@ class Split:
     def __str__(self) -> str:
         return "/".join(map(str, self.shares))
 
-    def assign(self, groups: Ids, cells: Ids) -> np.ndarray:
-        """Each frame's index into `PARTS`. A group goes where its first frame goes."""
-        leaders = np.flatnonzero(groups == np.arange(len(groups)))
-        # Leaders in order of their cell, and in a seeded order within it.
-        leaders = leaders[np.argsort(_scramble(leaders, self.seed))]
-        leaders = leaders[np.argsort(cells[leaders], kind="stable")]
-        _, starts, sizes = np.unique(cells[leaders], return_index=True, return_counts=True)
+    def assign(self, leaders: Ids, cells: Ids) -> np.ndarray:
+        """Each frame's index into `PARTS`, or -1 if it is set aside. A group goes where its leader goes."""
+        first = shuffle_within_cells(np.flatnonzero(leaders == np.arange(len(leaders))), leaders, cells, self.seed)
+        _, starts, sizes = np.unique(cells[first], return_index=True, return_counts=True)
         # Each cell rounds its shares at another offset, spread evenly by the golden ratio, so that the
         # totals come out right even where cells hold a single frame.
         offsets = (np.arange(len(sizes)) * 0.6180339887498949 + 0.25) % 1
-        rank = np.arange(len(leaders)) - np.repeat(starts - offsets, sizes)
-        parts = np.empty(len(groups), np.int8)
-        parts[leaders] = np.searchsorted(np.cumsum(self.shares[:2]), 100 * rank / np.repeat(sizes, sizes), "right")
-        return parts[groups]
+        rank = np.arange(len(first)) - np.repeat(starts - offsets, sizes)
+        part = np.searchsorted(np.cumsum(self.shares[:2]), 100 * rank / np.repeat(sizes, sizes), "right")
+        # A class of a few long recordings must still have one in each part.
+        frames = np.bincount(cells)[cells[first[starts]]]
+        for start, size in zip(starts[frames >= 2 * sizes], sizes[frames >= 2 * sizes], strict=True):
+            if size >= len(PARTS) and len(set(part[start : start + size])) < len(PARTS):
+                part[start : start + size] = [0] * (size - 2) + [1, 2]
+        parts = np.full(len(leaders) + 1, -1, np.int8)  # Its last place is that of the leader -1.
+        parts[first] = part
+        return parts[leaders]
 
-    def ids(self, dataset: Dataset) -> dict[str, Ids]:
-        """The ascending ids of each part."""
-        parts = self.assign(dataset.groups, dataset.cells)
-        ids = {name: np.flatnonzero(parts == number) for number, name in enumerate(PARTS)}
+    def ids(self, dataset: "Dataset") -> dict[str, Ids]:
+        """The ids of each part, by class and SNR."""
+        parts = self.assign(dataset.leaders, dataset.cells)
+        ids = {name: dataset.order[(parts == number) & dataset.chosen] for number, name in enumerate(PARTS)}
         for name in PARTS:
             if not len(ids[name]):
                 raise UserError(f"{dataset.name} has too few distinct frames to leave any for the {name} split.")
         return ids
 
 
-def thin(dataset: Dataset, ids: Ids, count: int) -> Ids:
-    """At most `count` of `ids`, with each class and SNR in its proportion."""
-    if count >= len(ids):
-        return ids
-    by_cell = ids[np.argsort(dataset.cells[ids], kind="stable")]
-    return np.sort(by_cell[(2 * np.arange(count) + 1) * len(ids) // (2 * count)])
+def shuffle_within_cells(places: Ids, leaders: Ids, cells: Ids, seed: int) -> Ids:
+    """`places` in the order of their cells, and within a cell in a seeded order of their groups."""
+    places = places[np.argsort(_scramble(leaders[places], seed), kind="stable")]
+    return places[np.argsort(cells[places], kind="stable")]
+
+
+def thin(ids: Ids, count: int) -> Ids:
+    """At most `count` of a part's `ids`, with each class and SNR in its proportion."""
+    return ids if count >= len(ids) else ids[(2 * np.arange(count) + 1) * len(ids) // (2 * count)]
 
 
 def _scramble(ids: Ids, seed: int) -> np.ndarray:

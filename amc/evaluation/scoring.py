@@ -7,8 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from amc.data.dataset import Ids
-from amc.data.source import spans
+from amc.data.source import Ids, spans
 from amc.evaluation.classifier import Classifier
 from amc.evaluation.metrics import Scores, confusion_matrix
 from amc.training.feed import Feed
@@ -24,9 +23,9 @@ def batched_logits(classifier: Classifier, feed: Feed, ids: Ids, *, bfloat16: bo
     classifier.eval()
     on_gpu = feed.device.type == "cuda"
     size = _GPU_BATCH_FACTOR * classifier.config.batch_size if on_gpu else _CPU_BATCH_SAMPLES // classifier.length
-    for span in spans(len(ids), max(size, 1)):
+    for iq in feed.stream([np.ascontiguousarray(ids[span]) for span in spans(len(ids), max(size, 1))]):
         with torch.no_grad(), torch.autocast(feed.device.type, torch.bfloat16, enabled=bfloat16):
-            logits = classifier(feed.frames(ids[span]))
+            logits = classifier(iq)
         yield logits
 
 

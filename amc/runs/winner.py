@@ -30,7 +30,8 @@ def load_winner(job: Job, checkpoint: Checkpoint, dataset: Dataset) -> Classifie
     classifier.load_state_dict(state.tensors["best"])
     classifier.trained_on = {
         "name": dataset.name,
-        "fingerprint": dataset.fingerprint,
+        "fingerprint": dataset.manifest["fingerprint"],
+        "selection": asdict(dataset.selection),
         "split": str(job.split),
         "split_seed": job.split.seed,
     }
@@ -41,7 +42,7 @@ def score_on_test(job: Job, checkpoint: Checkpoint, feed: Feed, frames: int | No
     """The only place where a run reads test frames."""
     ids = feed.split(job.split)["test"]
     classifier = load_winner(job, checkpoint, feed.dataset)
-    return predict_frames(classifier, feed, thin(feed.dataset, ids, frames or len(ids)))
+    return predict_frames(classifier, feed, thin(ids, frames or len(ids)))
 
 
 def write_winner(
@@ -60,7 +61,7 @@ def write_winner(
     load_winner(job, checkpoint, dataset).save(folder / "best")
     write_predictions(folder, test)
     parts = job.split.ids(dataset)
-    val = thin(dataset, parts["val"], job.val_frames or len(dataset))
+    val = thin(parts["val"], job.val_frames or len(dataset))
     summary = {
         "model": job.model,
         "best_trial": winner.trial,

@@ -1,21 +1,25 @@
 """Frames on their way to a device."""
 
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from functools import cache
+from itertools import chain, pairwise
 from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from amc.data.dataset import Dataset, Ids
-from amc.data.source import part_spans, spans
+from amc.data.dataset import Dataset
+from amc.data.source import Ids, part_spans, spans
 from amc.data.splits import Split
 from amc.training.device import upload
 
 _RESIDENT_SHARE = 0.5
 """The most of a GPU's free memory that a dataset may take. A larger one is streamed."""
 _BLOCK_SAMPLES = 2**19
+
+_reader = ThreadPoolExecutor(2, "reader")
 
 
 class Batch(NamedTuple):
@@ -40,17 +44,23 @@ class Feed:
                 self._resident[span] = torch.from_numpy(dataset.frames(np.arange(span.start, span.stop)))
             torch.cuda.synchronize(device)
 
-    def frames(self, ids: Ids) -> Tensor:
-        if self._resident is None:
-            return upload(self.dataset.frames(ids), self.device)
-        return self._resident.index_select(0, upload(ids, self.device))
+    def stream(self, pieces: list[Ids]) -> Iterator[Tensor]:
+        """The frames of each piece. Off the device, the next piece is read while this one is in use."""
+        if self._resident is not None:
+            yield from (self._resident.index_select(0, upload(ids, self.device)) for ids in pieces)
+            return
+        reads = (_reader.submit(self.dataset.frames, ids) for ids in pieces)
+        for current, _ahead in pairwise(chain(reads, [None])):
+            assert current
+            yield upload(current.result(), self.device)
 
     def blocks(self, ids: Ids, weights: np.ndarray) -> Iterator[list[Batch]]:
         """The batches for `ids` and `weights` (steps, batch), gathered many steps at a time."""
         steps, size = ids.shape
-        for span in spans(steps, max(1, _BLOCK_SAMPLES // (size * self.dataset.length))):
+        pieces = spans(steps, max(1, _BLOCK_SAMPLES // (size * self.dataset.length)))
+        for span, iq in zip(pieces, self.stream([ids[span].ravel() for span in pieces]), strict=True):
             chosen = ids[span]
-            iq = self.frames(chosen.ravel()).unflatten(0, chosen.shape)
+            iq = iq.unflatten(0, chosen.shape)
             rest = (
                 self.dataset.labels[chosen],
                 self.dataset.snrs[chosen],

@@ -9,7 +9,8 @@ from enum import Enum, auto
 import numpy as np
 import torch
 
-from amc.data.dataset import Dataset, Ids
+from amc.data.dataset import Dataset
+from amc.data.source import Ids
 from amc.data.splits import thin
 from amc.errors import UserError
 from amc.evaluation.classifier import Classifier
@@ -68,7 +69,7 @@ class Training:
         self._began = time.monotonic()
         dataset, parts = feed.dataset, feed.split(job.split)
         self._pool = training_pool(dataset, parts["train"], job.config["min_train_snr"])
-        self._val = thin(dataset, parts["val"], job.val_frames or len(parts["val"]))[peers.share]
+        self._val = thin(parts["val"], job.val_frames or len(parts["val"]))[peers.share]
         self.epoch_frames = job.epoch_frames or len(parts["train"])
         self.steps_per_epoch = -(-self.epoch_frames // job.config["batch_size"])
         self.steps_done = 0

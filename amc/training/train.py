@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from amc import cluster
 from amc.console import note, progress
 from amc.data.dataset import MANIFEST, Dataset
+from amc.data.options import Data
 from amc.data.prepare import Location, open_dataset
 from amc.data.sharing import share
 from amc.data.splits import Split
@@ -40,7 +41,7 @@ _WAITING_NOTE_SECONDS = 30
 
 def train(
     model: str,
-    data: Location | Dataset,
+    data: Location | Data | Dataset,
     out: Location,
     *,
     epochs: int | None = None,

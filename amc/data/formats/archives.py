@@ -1,4 +1,4 @@
-"""Tar and zip archives that hold one dataset beside its licence and notes."""
+"""Tar and zip archives."""
 
 import lzma
 import tarfile
@@ -10,44 +10,45 @@ from typing import IO
 
 from amc.console import progress
 from amc.data.disk import require_space
-from amc.data.formats.signatures import HEAD_BYTES, recognise
 from amc.errors import UserError
 
 MAX_EXPANSION = 1_000
 """Of the archive's size. Samples of radio signals compress about fivefold at best."""
+MAX_ENTRIES = 100_000
 _ALWAYS_ALLOWED = 2**26
 
 
-def unpack(archive: Path, scratch: Path) -> Path:
-    """Copy the one data file out of `archive`. Names in the archive never become paths on disk."""
-    target, found, size = scratch / "unpacked", None, archive.stat().st_size
-    allowance = max(MAX_EXPANSION * size, _ALWAYS_ALLOWED)
-    with archive.open("rb") as file, progress(f"Unpacking {archive.name}", size) as advance:
+def allowed_size(path: Path) -> int:
+    """The most bytes that a compressed file may expand to."""
+    return max(MAX_EXPANSION * path.stat().st_size, _ALWAYS_ALLOWED)
+
+
+def unpack(archive: Path, target: Path) -> Path:
+    """Copy the archive's regular files into the folder `target`. Links and devices are passed over."""
+    allowance = allowed_size(archive)
+    target.mkdir(parents=True, exist_ok=True)
+    with archive.open("rb") as file, progress(f"Unpacking {archive.name}", archive.stat().st_size) as advance:
         try:
-            for name, length, member in _members(file):
-                if PurePosixPath(name).is_absolute() or ".." in PurePosixPath(name).parts:
+            for number, (name, length, member) in enumerate(_members(file)):
+                inside = PurePosixPath(name.replace("\\", "/"))
+                if inside.is_absolute() or ".." in inside.parts:
                     raise UserError(f"Its entry {name!r} points outside the archive, so it is not trusted.")
                 allowance -= length
-                if allowance < 0:
-                    raise UserError(f"It expands to over {MAX_EXPANSION:,} times its size. Unpack it yourself.")
-                head = member.read(HEAD_BYTES)
-                if recognise(head) in (None, "archive"):
-                    continue
-                if found:
-                    raise UserError(f"It holds both {found} and {name}. Unpack it and give the one you want.")
-                found = name
-                require_space(scratch, length)
-                with target.open("wb") as copy:
-                    copy.write(head)
+                if allowance < 0 or number >= MAX_ENTRIES:
+                    limits = f"{MAX_EXPANSION:,} times its size or {MAX_ENTRIES:,} files"
+                    raise UserError(f"It expands to over {limits}. If you trust it, unpack it yourself.")
+                require_space(target, length)
+                (target / inside).parent.mkdir(parents=True, exist_ok=True)
+                with (target / inside).open("wb") as copy:
                     while chunk := member.read(2**22):
                         copy.write(chunk)
                         advance(file.tell())
+        except NotImplementedError as error:
+            raise UserError(f"The archive cannot be read ({error}). Unpack it yourself.") from None
         except (tarfile.TarError, zipfile.BadZipFile, EOFError, zlib.error, lzma.LZMAError, OSError) as error:
             if getattr(error, "errno", None):  # the disk's fault, not the archive's
                 raise
             raise UserError(f"The archive is truncated or damaged ({error}). Download it again.") from None
-    if not found:
-        raise UserError("The archive holds no dataset. If it holds another archive, unpack it first.")
     return target
 
 
@@ -58,8 +59,9 @@ def _members(file: IO[bytes]) -> Iterator[tuple[str, int, IO[bytes]]]:
             for entry in zipped.infolist():
                 if entry.flag_bits & 1:
                     raise UserError("The archive is encrypted. Unpack it yourself.")
-                with zipped.open(entry) as member:
-                    yield entry.filename, entry.file_size, member
+                if not entry.is_dir():
+                    with zipped.open(entry) as member:
+                        yield entry.filename, entry.file_size, member
         return
     file.seek(0)
     with tarfile.open(fileobj=file) as tar:

@@ -24,7 +24,7 @@ _EXPECTED = "A RadioML pickle is a dict from (class, SNR) to an array of shape (
 
 class _Dtype:
     def __init__(self, code: str, *_: object) -> None:
-        if not re.fullmatch(r"[fiuSU]\d{1,3}", code):
+        if not re.fullmatch(r"[cfiuSU]\d{1,3}", code):
             raise UserError(f"It holds NumPy values of type {code!r}. {_EXPECTED}")
         self.dtype = np.dtype(code)
 
@@ -45,6 +45,8 @@ class _Array:
     def fill(self, data: Any, dtype: _Dtype, shape: Any, order: Any, axes: Any = None) -> "_Array":
         array = np.frombuffer(_as_bytes(data), dtype.dtype)
         array = array.reshape(shape).transpose(axes) if order == "K" else array.reshape(shape, order=order)
+        if array.dtype.kind == "c":
+            array = np.stack([array.real, array.imag], 1)
         if array.ndim != 3 or 2 not in array.shape[1:]:
             raise UserError(f"It holds an array of shape {array.shape}. {_EXPECTED}")
         array = array if array.shape[1] == 2 else array.swapaxes(1, 2)

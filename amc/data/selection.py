@@ -1,0 +1,65 @@
+"""Choosing classes, an SNR range or a stratified fraction."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from amc.data.options import Selection
+from amc.data.source import Frames, Source
+from amc.errors import UserError, unknown
+
+
+def choose(
+    selection: Selection, classes: Sequence[str], labels: np.ndarray, snrs: np.ndarray, order: np.ndarray
+) -> np.ndarray:
+    """A mask of the chosen frames. A fraction is spread evenly along `order`, which is sorted by class and SNR."""
+    for name in set(selection.classes or ()) - set(classes):
+        raise unknown("class", name, classes)
+    chosen = np.isin(classes, selection.classes or classes)[labels]
+    for bound, within in ((selection.min_snr, np.greater_equal), (selection.max_snr, np.less_equal)):
+        if bound is not None:
+            if np.isnan(snrs).all():
+                raise UserError("The dataset has no SNRs, so --min-snr and --max-snr cannot be used.")
+            chosen &= within(snrs, bound)
+    if selection.fraction:
+        cells = cell_numbers(labels, snrs)[order]
+        place = np.arange(len(order)) - np.searchsorted(cells, cells)
+        taken_before, taken_after = (np.ceil(count * selection.fraction - 1e-9) for count in (place, place + 1))
+        chosen[order] &= taken_after > taken_before
+    if len(np.unique(labels[chosen])) < 2:
+        raise UserError("The options that select frames leave fewer than two classes.")
+    return chosen
+
+
+def cell_numbers(labels: np.ndarray, snrs: np.ndarray) -> np.ndarray:
+    """For each frame, a number that stands for its class and SNR and sorts as they do."""
+    levels = np.unique(snrs)
+    return labels.astype(np.int64) * len(levels) + np.searchsorted(levels, snrs)
+
+
+def subset(source: Source, selection: Selection) -> Source:
+    """The source of a new dataset that holds the chosen frames alone."""
+    if not selection:
+        return source
+    order = np.argsort(cell_numbers(source.labels, source.snrs), kind="stable")
+    chosen = choose(selection, source.classes, source.labels, source.snrs, order)
+    masks = np.split(chosen, np.cumsum([count for count, _ in source.parts])[:-1])
+    present, labels = np.unique(source.labels[chosen], return_inverse=True)
+    return replace(
+        source,
+        classes=[source.classes[label] for label in present],
+        labels=labels,
+        snrs=source.snrs[chosen],
+        groups=None if source.groups is None else source.groups[chosen],
+        parts=[
+            (int(mask.sum()), partial(_load, load, mask))
+            for (_, load), mask in zip(source.parts, masks, strict=True)
+            if mask.any()
+        ],
+    )
+
+
+def _load(load: Callable[[], Frames], mask: np.ndarray) -> Frames:
+    return load()[mask]
