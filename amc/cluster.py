@@ -14,6 +14,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, nullcontext
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 from unittest import mock
 
@@ -72,12 +73,15 @@ def start_node(options: list[str], *, loopback: bool) -> None:
     """`ray start` with these options."""
     os.environ.update(_QUIET | (_LOCAL if loopback else {}), RAY_AUTH_MODE="token")
     os.environ.pop("RAY_ADDRESS", None)
-    from ray.scripts.scripts import start
+    from ray.scripts import scripts
+
+    # The setting that keeps a node on loopback also makes this command refuse to join a head.
+    scripts.ray_constants = SimpleNamespace(**vars(scripts.ray_constants) | {"ENABLE_RAY_CLUSTER": True})
 
     # The API server probes for a cloud unless `ray up` has told it which one this is.
     told = (Path.home() / "ray_bootstrap_config.yaml").exists()
     with nullcontext() if told else mock.patch("ray._private.node.Node.start_api_server"):
-        start.main(["--dashboard-host=127.0.0.1", "--disable-usage-stats", *options], prog_name="ray start")
+        scripts.start.main(["--dashboard-host=127.0.0.1", "--disable-usage-stats", *options], prog_name="ray start")
 
 
 def on_this_node() -> dict[str, Any]:

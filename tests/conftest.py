@@ -1,5 +1,8 @@
 import os
 
+# Tests run side by side, and threads that spin while they wait would starve each other.
+os.environ["OMP_WAIT_POLICY"] = "passive"
+
 import pytest
 import torch
 from helpers import toy_cells, write_pickle

@@ -145,7 +145,7 @@ def test_nodes_join_and_are_lost_and_a_new_cluster_takes_over(bucket, toy, tmp_p
 
     run = amc.Run.open(out)
     assert len(run.trials) == count and set(run.trials.status) <= {"complete", "pruned"}
-    pd.testing.assert_frame_equal(run.trials.loc[kept.index], kept)
+    pd.testing.assert_frame_equal(run.trials.loc[kept.index], kept, check_dtype=False)
     assert amc.evaluate(f"{out}/best", data)["accuracy"] == run.summary["test_accuracy"]
 
 

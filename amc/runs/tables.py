@@ -5,9 +5,9 @@ from typing import Any, Literal
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from amc.evaluation.scoring import Predictions
+from amc.runs.live_parquet import successor
 from amc.storage import Folder
 from amc.training.job import Evaluation, best_of
 
@@ -55,7 +55,7 @@ class TrialRecord:
         return best_of(self.history).val_accuracy
 
     def row(self) -> dict[str, Any]:
-        row = dict(vars(self))
+        row = vars(self) | {"best_epoch": 0}
         if best := self.best:
             row |= {"val_accuracy": best.val_accuracy, "val_f1": best.val_f1, "best_epoch": best.epoch}
         return row | {"epochs": len(self.history)}
@@ -67,14 +67,14 @@ def write_trials(folder: Folder, records: list[TrialRecord]) -> None:
     for field in fields(Evaluation):
         values = [getattr(evaluation, field.name) for r in records for evaluation in r.history]
         history[field.name] = pa.array(values, pa.int64() if field.type is int else pa.float64())
-    _write(folder, "history", history)
+    _write(folder, "history", history, live=True)
 
     rows = [record.row() for record in records]
     trials = {name: pa.array([row.get(name) for row in rows], kind) for name, kind in _TRIAL_COLUMNS.items()}
     for name in dict.fromkeys(name for record in records for name in record.config):
         column = pa.array([record.config.get(name) for record in records])
         trials[name] = column.cast(pa.float64()) if pa.types.is_null(column.type) else column
-    _write(folder, "trials", trials)
+    _write(folder, "trials", trials, live=True)
 
 
 def write_predictions(folder: Folder, test: Predictions) -> None:
@@ -101,7 +101,6 @@ def write_predictions(folder: Folder, test: Predictions) -> None:
     _write(folder, "confusion", confusion)
 
 
-def _write(folder: Folder, name: str, columns: dict[str, Any]) -> None:
-    sink = pa.BufferOutputStream()
-    pq.write_table(pa.table(columns), sink)
-    folder.write(f"{name}.parquet", sink.getvalue().to_pybytes())
+def _write(folder: Folder, name: str, columns: dict[str, Any], *, live: bool = False) -> None:
+    file = f"{name}.parquet"
+    folder.write(file, successor(folder.read(file) if live and folder.has(file) else b"", pa.table(columns)))

@@ -4,7 +4,6 @@ import logging
 import math
 import os
 import socket
-import tempfile
 import time
 import uuid
 from collections.abc import Callable
@@ -95,7 +94,6 @@ class Team:
     def _fit(self, job: Job, checkpoint: Checkpoint, relay: Any) -> None:
         logging.getLogger("ray.train").setLevel(logging.CRITICAL)
         # Ray Train wants a folder that every node can reach, for checkpoints that it is never given.
-        scratch = f"{tempfile.gettempdir()}/amc-search-train-{os.getuid()}"
         with environment(_ENVIRONMENT):
             TorchTrainer(
                 lambda: self._work(job, checkpoint, relay),
@@ -103,7 +101,7 @@ class Team:
                 scaling_config=ScalingConfig(
                     num_workers=self.workers, use_gpu=self.device.gpu, resources_per_worker=self.device.resources
                 ),
-                run_config=RunConfig(name=uuid.uuid4().hex, storage_path=scratch),
+                run_config=RunConfig(name=uuid.uuid4().hex, storage_path=_scratch()),
             ).fit()
 
     def _work(self, job: Job, checkpoint: Checkpoint, relay: Any) -> None:
@@ -132,11 +130,16 @@ class Team:
             ray.get(relay.post.remote(training.report()))
 
 
+def _scratch() -> str:
+    """A folder on this node that goes when Ray's own files do."""
+    return str(ray._private.worker._global_node.get_session_dir_path())
+
+
 def join_peers(gpu: bool) -> Peers:
     """Form the process group of the Ray Train worker that calls it.
 
-    torch's own rendezvous listens on every interface, without authentication. This one listens on the node's
-    address in the cluster alone, which for a local run is loopback.
+    torch's own rendezvous listens on every interface and looks its peers up in DNS. Workers on one node meet in
+    a file instead, and workers on several at the node's address in the cluster alone.
     """
     context = ray.train.get_context()
     rank, size, host = context.get_world_rank(), context.get_world_size(), ray.util.get_node_ip_address()
@@ -144,11 +147,14 @@ def join_peers(gpu: bool) -> Peers:
         if any(address.address == host for address in addresses):
             os.environ.setdefault("GLOO_SOCKET_IFNAME", interface)
             os.environ.setdefault("NCCL_SOCKET_IFNAME", interface)
-    listener = socket.create_server((host, 0)) if rank == 0 else None
-    host, port = broadcast_from_rank_zero(listener and listener.getsockname())
-    store = dist.TCPStore(
-        host, port, size, rank == 0, _PEER_TIMEOUT, master_listen_fd=listener.detach() if listener else None
-    )
+    store: dist.Store
+    if context.get_local_world_size() == size:
+        store = dist.FileStore(broadcast_from_rank_zero(f"{_scratch()}/{uuid.uuid4().hex}.store"), size)
+    else:
+        listener = socket.create_server((host, 0)) if rank == 0 else None
+        host, port = broadcast_from_rank_zero(listener and listener.getsockname())
+        descriptor = listener.detach() if listener else None
+        store = dist.TCPStore(host, port, size, rank == 0, _PEER_TIMEOUT, master_listen_fd=descriptor)
     dist.init_process_group(
         "cpu:gloo,cuda:nccl" if gpu else "gloo", store=store, rank=rank, world_size=size, timeout=_PEER_TIMEOUT
     )
