@@ -69,7 +69,7 @@ def _strike(search: Launched, fault: str, rng: random.Random) -> bool:
         search.process.send_signal(signal.SIGKILL if fault == "driver" else getattr(signal, fault))
         search.process.wait(30)
     deadline = time.monotonic() + 20
-    while search.family():
+    while search.left_running(killed=search.process.returncode != 130):
         assert time.monotonic() < deadline, f"processes were left after {fault}: {search.family()}"
         time.sleep(0.1)
     return True

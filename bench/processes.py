@@ -55,6 +55,11 @@ class Launched:
                         found.append(process)
         return found
 
+    def left_running(self, killed: bool) -> list[psutil.Process]:
+        """Once it has ended. After a `kill -9`, Ray's two idle agents take a minute to give up by themselves."""
+        agents = self.family("ray::DashboardAgent") + self.family("ray::RuntimeEnvAgent") if killed else []
+        return [process for process in self.family() if process not in agents]
+
     def kill_all(self) -> None:
         while family := self.family():
             for process in family:

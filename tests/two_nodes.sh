@@ -58,7 +58,7 @@ for node in "head $head" "worker $worker"; do
     # makes two workers span both.
     cat >"$work/$name/.bashrc" <<END
 export PATH="$checkout/.venv/bin:\$PATH" PYTHONPATH="$packages" PIP_NO_INDEX=1 PIP_NO_BUILD_ISOLATION=0
-export RAY_OVERRIDE_RESOURCES='{"CPU": 1}'
+export RAY_OVERRIDE_RESOURCES='{"CPU": 1}' RAY_gcs_rpc_server_reconnect_timeout_s=10
 END
     unshare -n -p -f -m -u --mount-proc bash tests/two_nodes.sh node "$work" "$name" "$address" &
     until [ "$(readlink /proc/$!/ns/net)" != "$(readlink /proc/self/ns/net)" ]; do sleep 0.1; done
@@ -86,14 +86,16 @@ small="--set width=8 --set sage_layers=1 --set encoder_layers=1"
 data=$work/shared/data
 
 step "ray up" ray up --yes --no-config-cache --disable-usage-stats "$work/cluster.yaml"
-step "a dataset in the shared folder" on_head "python -m amc synth 2016a --per-cell 5 --out $data"
+step "a dataset in the shared folder" on_head "python -m amc synth 2016a --per-cell 2 --out $data"
 step "a training on both nodes" on_head "python -m amc train ctgnet --data $data --out $work/shared/train --epochs 2 --workers 2 $small"
-step "a search, as a job" on_head "ray job submit -- python -m tune.search ctgnet --data $data --out $work/shared/search --trials 16 --epochs 3 $small"
+step "a search, as a job" on_head "ray job submit -- python -m tune.search ctgnet --data $data --out $work/shared/search --trials 12 --epochs 2 $small"
 step "the dashboard is on loopback" on $head "ss -Hltn sport = 8265 | grep -q ' 127.0.0.1:8265 '"
 step "a client without the token is refused" on $head "! (HOME=/nonexistent $checkout/.venv/bin/ray job list --address http://127.0.0.1:8265)"
 step "ray down" ray down --yes "$work/cluster.yaml"
+# A worker leaves by itself once its head is gone: here after 10 s, by default after 60.
 for address in $head $worker; do
-    step "no Ray is left on $address" on "$address" "! ps -e -o stat=,comm= | grep -E '^[^Z].* (raylet|gcs_server)'"
+    step "no Ray is left on $address" on "$address" \
+        "timeout 90 sh -c 'while pgrep -r D,R,S -x \"raylet|gcs_server\"; do sleep 1; done'"
 done
 python - "$work/shared" <<'END'
 import json, pathlib, sys

@@ -1,7 +1,6 @@
-"""The Ray actor that owns one device for a whole search: it holds the data and trains the trials."""
+"""What owns one device for a whole search: it holds the data and trains the trials."""
 
 import os
-import pickle
 import queue
 import threading
 import traceback
@@ -21,7 +20,7 @@ from amc.storage import Folder
 from amc.training.checkpoint import Checkpoint
 from amc.training.device import local_device
 from amc.training.feed import Feed
-from amc.training.job import Job, Report
+from amc.training.job import Job
 from tune.budget import Capacity
 from tune.calibration import calibrate
 from tune.mailbox import Mailbox
@@ -44,38 +43,29 @@ class Setup:
 
 
 class Engine:
-    """Its methods are called from many threads; all work on the device is handed to one."""
+    """All work on the device is handed to one thread."""
 
-    def __init__(self) -> None:
-        self._mailbox = Mailbox()
+    def __init__(self, setup: Setup, mailbox: Mailbox) -> None:
         self._tasks: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
         self._packer: Packer
         self._open = False
         threading.Thread(target=self._work, daemon=True).start()
+        self.capacity = self._call(lambda: self._prepare(setup, mailbox)).result()
 
-    def open(self, setup: Setup) -> Capacity:
-        def task() -> Capacity:
-            # By default CUDA folds all streams into eight hardware queues.
-            os.environ.setdefault("CUDA_DEVICE_MAX_CONNECTIONS", str(MAX_LANES))
-            torch.set_num_threads(setup.device.threads)
-            setup.folder.require(IDENTITY)
-            feed = Feed(setup.data.open(), local_device(setup.device.kind))
-            capacity = calibrate(setup.paper, feed, setup.lanes, setup.timed)
-            self._packer, self._open = Packer(feed, self._mailbox.post), True
-            return capacity
+    def _prepare(self, setup: Setup, mailbox: Mailbox) -> Capacity:
+        # By default CUDA folds all streams into eight hardware queues.
+        os.environ.setdefault("CUDA_DEVICE_MAX_CONNECTIONS", str(MAX_LANES))
+        torch.set_num_threads(setup.device.threads)
+        setup.folder.require(IDENTITY)
+        feed = Feed(setup.data.open(), local_device(setup.device.kind))
+        capacity = calibrate(setup.paper, feed, setup.lanes, setup.timed)
+        self._packer, self._open = Packer(feed, mailbox.post), True
+        return capacity
 
-        return self._call(task).result()
-
-    def start(self, key: str, work: bytes) -> None:
-        job, checkpoint = pickle.loads(work)
-        self._mailbox.open(key)
+    def start(self, key: str, job: Job, checkpoint: Checkpoint) -> None:
         self._tasks.put(lambda: self._packer.add(key, job, checkpoint))
 
-    def report(self, key: str, epochs_seen: int) -> Report:
-        return self._mailbox.collect(key, epochs_seen)
-
     def drop(self, key: str) -> None:
-        self._mailbox.close(key)
         self._tasks.put(lambda: self._packer.drop(key))
 
     def stop(self) -> None:

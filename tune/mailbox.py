@@ -11,9 +11,6 @@ class Mailbox:
         self._changed = threading.Condition()
         self._latest: dict[str, Report] = {}
 
-    def __contains__(self, key: str) -> bool:
-        return key in self._latest
-
     def open(self, key: str) -> None:
         with self._changed:
             self._latest[key] = Report(outcome="running")

@@ -17,8 +17,9 @@ from amc.errors import UserError
 from amc.evaluation.scoring import Predictions
 from amc.training.checkpoint import Checkpoint
 from amc.training.job import Job
+from tune.actor import EngineActor
 from tune.budget import Capacity
-from tune.engine import Engine, Setup
+from tune.engine import Setup
 from tune.packing import MAX_LANES
 
 _EXPECTED_GPU_LANES = 8
@@ -110,13 +111,10 @@ class Pool:
 
     def _launch(self) -> Member:
         name = f"engine-{uuid.uuid4().hex[:12]}"
-        kind: type = Engine
-        options: dict[str, Any] = self._setup.device.options
-        if self._setup.workers > 1:
-            from tune.team_engine import TeamEngine  # Ray Train is slow to import.
-
-            kind, options = TeamEngine, cluster.on_this_node() | {"num_cpus": 0, "memory": 0}
-        actor = ray.remote(kind).options(name=name, max_concurrency=2 * MAX_LANES + 8, **options).remote()
+        # An engine that leads a team of workers holds no device itself, and stays beside the driver.
+        leading = cluster.on_this_node() | {"num_cpus": 0, "memory": 0}
+        options = leading if self._setup.workers > 1 else self._setup.device.options
+        actor = ray.remote(EngineActor).options(name=name, max_concurrency=2 * MAX_LANES + 8, **options).remote()
         return Member(name, actor, actor.open.remote(self._setup))
 
     def _admit(self) -> None:

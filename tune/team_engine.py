@@ -1,6 +1,5 @@
 """The engine for `--workers`: it trains one trial at a time, across a team of Ray Train workers."""
 
-import pickle
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
@@ -9,7 +8,6 @@ from amc.training.checkpoint import Checkpoint
 from amc.training.distributed import Team
 from amc.training.job import Job, Report
 from amc.training.relay import Order
-from tune.budget import Capacity
 from tune.calibration import calibrate
 from tune.engine import Setup
 from tune.mailbox import Mailbox
@@ -22,28 +20,22 @@ _SCALING = 0.7
 class TeamEngine:
     """It holds no device itself: each trial takes its workers, and frees them however it ends."""
 
-    def __init__(self) -> None:
-        self._mailbox = Mailbox()
+    def __init__(self, setup: Setup, mailbox: Mailbox) -> None:
+        self._mailbox = mailbox
         self._trials = ThreadPoolExecutor(1)  # so that a trial starts once the last has freed its workers
+        self._dropped: set[str] = set()
         self._stopping = False
-        self._team: Team
-
-    def open(self, setup: Setup) -> Capacity:
         self._team = Team(setup.data, setup.device, setup.workers)
         self._team.gather()
         one = self._team.on_one_device(lambda feed: calibrate(setup.paper, feed, 1, setup.timed))
         speed = one.train_speed * max(1, _SCALING * setup.workers)
-        return replace(one, train_speed=speed, start_seconds=_START_SECONDS)
+        self.capacity = replace(one, train_speed=speed, start_seconds=_START_SECONDS)
 
-    def start(self, key: str, work: bytes) -> None:
-        self._mailbox.open(key)
-        self._trials.submit(self._train, key, *pickle.loads(work))
-
-    def report(self, key: str, epochs_seen: int) -> Report:
-        return self._mailbox.collect(key, epochs_seen)
+    def start(self, key: str, job: Job, checkpoint: Checkpoint) -> None:
+        self._trials.submit(self._train, key, job, checkpoint)
 
     def drop(self, key: str) -> None:
-        self._mailbox.close(key)
+        self._dropped.add(key)
 
     def stop(self) -> None:
         self._stopping = True
@@ -53,7 +45,7 @@ class TeamEngine:
 
     def _train(self, key: str, job: Job, checkpoint: Checkpoint) -> None:
         def order() -> Order:
-            return "drop" if key not in self._mailbox else "stop" if self._stopping else "continue"
+            return "drop" if key in self._dropped else "stop" if self._stopping else "continue"
 
         last = Report(outcome="interrupted")
         try:
