@@ -51,4 +51,6 @@ def main(task: dict[str, Any]) -> None:
 
 
 if __name__ == "__main__":
-    main(json.loads(Path(sys.argv[1]).read_text()))
+    from bench import stock_tune  # so that Ray sends its functions by name
+
+    stock_tune.main(json.loads(Path(sys.argv[1]).read_text()))

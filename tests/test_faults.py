@@ -81,7 +81,7 @@ def test_one_search_through_signals_and_kills(toy, tmp_path):
             again.family()
             {"driver": again.process.kill, "tree": again.kill_all, "SIGTERM": again.process.terminate}[fault]()
             assert again.process.wait(30) == (130 if fault == "SIGTERM" else -9)
-            wait_for(lambda: not again.left_running(killed=fault != "SIGTERM"), 30)
+            wait_for(lambda: not again.left_running(killed=fault != "SIGTERM"), 30)  # noqa: B023
         assert_all_files_are_whole(out)
 
     trials = len(table(out))
