@@ -46,6 +46,8 @@ class Coordinator:
         self._capacity: Capacity | None = None
         self.problem: BaseException | None = None
         """Why the search cannot go on to a winner."""
+        if ledger.plan:
+            self._announce(ledger.plan)
 
     @property
     def done(self) -> bool:
@@ -162,12 +164,15 @@ class Coordinator:
         return left - plan.closing_seconds(self._capacity, self._experiment.cost(leaders[0].config) if leaders else 1)
 
     def _settle_plan(self, capacity: Capacity) -> Plan:
-        full = self._experiment.full_plan
-        plan = full.fitted(self._seconds_left(), capacity, self._experiment.paper["batch_size"])
+        plan = self._experiment.full_plan.fitted(self._seconds_left(), capacity, self._experiment.paper["batch_size"])
         self._study.set("plan", asdict(plan))
-        text = f"Each trial trains for up to {plan.epochs} epochs of {plan.epoch_frames:,} frames"
-        note(text + ("." if plan == full else f", cut from {full.epochs} of {full.epoch_frames:,} to fit --time."))
+        self._announce(plan)
         return plan
+
+    def _announce(self, plan: Plan) -> None:
+        full = self._experiment.full_plan
+        cut = f", cut from {full.epochs} of {full.epoch_frames:,} to fit the --time that the search began with"
+        note(f"Each trial trains for up to {plan.epochs} epochs of {plan.epoch_frames:,} frames{cut * (plan != full)}.")
 
     def _propose(self, plan: Plan, capacity: Capacity) -> int | None:
         if not self._new_trials():

@@ -1,5 +1,6 @@
 """A prepared dataset, memory-mapped: a machine holds one copy however many processes open it."""
 
+import ctypes
 import mmap
 from functools import cached_property
 from pathlib import Path
@@ -22,6 +23,8 @@ MANIFEST = "manifest.json"
 INDEX = "index.arrow"
 NOT_RADIOML = "synthetic data: scores on it are not RadioML results"
 
+_libc = ctypes.CDLL(None)
+
 
 class Dataset:
     """Frames are addressed by `id`, their place in the source, which counts through the shards in order.
@@ -41,7 +44,6 @@ class Dataset:
         self.snr_levels: list[float] = self.manifest["snrs"]
         self.fingerprint: str = self.manifest["fingerprint"]
         self._exceeds_memory = 8 * self.length * len(self) > psutil.virtual_memory().available / 2
-        self._maps: list[mmap.mmap] = []
         self._shards = [self._map(file) for file in self.manifest["shards"]]
         self._starts = np.cumsum([0, *(len(shard) for shard in self._shards)])
         self._iq = [shard["iq"].to_numpy_ndarray() for shard in self._shards]
@@ -105,10 +107,9 @@ class Dataset:
 
     def _request(self, shard: int, rows: Ids) -> None:
         """Have the disk read these frames together. A page fault would wait for each, and read far around it."""
-        mapped, size = self._maps[shard], 8 * self.length
-        offset = self._iq[shard].ctypes.data - np.frombuffer(mapped, np.uint8).ctypes.data
-        for start in (offset + size * rows).tolist():
-            mapped.madvise(mmap.MADV_WILLNEED, start - start % mmap.PAGESIZE, size + start % mmap.PAGESIZE)
+        size = 8 * self.length
+        for address in (self._iq[shard].ctypes.data + size * rows).tolist():
+            _advise(address, size, mmap.MADV_WILLNEED)
 
     def _select(self) -> None:
         # Spreading a fraction along the default split's own order gives each of its parts that fraction.
@@ -123,13 +124,18 @@ class Dataset:
 
     def _map(self, file: str) -> pa.RecordBatch:
         try:
-            with (self.path / file).open("rb") as opened:
-                self._maps.append(mmap.mmap(opened.fileno(), 0, access=mmap.ACCESS_READ))
+            with pa.memory_map(str(self.path / file)) as mapped:  # Unlike Python's, it keeps no file open.
+                content = mapped.read_buffer()
             if self._exceeds_memory and file != INDEX:
-                self._maps[-1].madvise(mmap.MADV_RANDOM)
-            return pa.ipc.open_file(pa.py_buffer(self._maps[-1])).get_batch(0)
+                _advise(content.address, content.size, mmap.MADV_RANDOM)
+            return pa.ipc.open_file(content).get_batch(0)
         except (FileNotFoundError, ValueError):
             raise UserError(f"{self.path / file} is missing or damaged. Delete its folder and prepare again.") from None
+
+
+def _advise(address: int, size: int, advice: int) -> None:
+    offset = address % mmap.PAGESIZE
+    _libc.madvise(ctypes.c_void_p(address - offset), ctypes.c_size_t(size + offset), advice)
 
 
 def snr_levels(snrs: np.ndarray) -> list[float]:

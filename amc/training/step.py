@@ -1,5 +1,7 @@
 """One optimiser step: normalise, augment, forward, backward, update."""
 
+import gc
+from contextlib import ExitStack
 from typing import Any
 
 import torch
@@ -104,9 +106,10 @@ class Step:
         # Given no pool, the graph gets a private one.
         graph = torch.cuda.CUDAGraph()
         self.optimizer.zero_grad()
-        graph.capture_begin(capture_error_mode="thread_local")
-        try:
+        with ExitStack() as stack:
+            gc.disable()  # Collecting an old graph would make a call that a capture forbids.
+            stack.callback(gc.enable)
+            graph.capture_begin(capture_error_mode="thread_local")
+            stack.callback(graph.capture_end)
             self.compute(self._inputs)
-        finally:
-            graph.capture_end()
         return graph
