@@ -1,6 +1,5 @@
 """A prepared dataset, memory-mapped: a machine holds one copy however many processes open it."""
 
-import ctypes
 import mmap
 from functools import cached_property
 from pathlib import Path
@@ -17,13 +16,12 @@ from amc.data.selection import choose
 from amc.data.source import Frames, Ids
 from amc.data.splits import shuffle_within_cells
 from amc.errors import UserError
+from amc.memory import advise
 from amc.storage import Folder
 
 MANIFEST = "manifest.json"
 INDEX = "index.arrow"
 NOT_RADIOML = "synthetic data: scores on it are not RadioML results"
-
-_libc = ctypes.CDLL(None)
 
 
 class Dataset:
@@ -99,7 +97,7 @@ class Dataset:
         rows = {shard: ascending[span] - self._starts[shard] for shard, span in spans.items()}
         if self._exceeds_memory:
             for shard in rows:
-                self._request(shard, rows[shard])
+                self._request(int(shard), rows[shard])
         out = np.empty((len(ids), 2, self.length), np.float32)
         for shard, span in spans.items():
             out[order[span]] = self._iq[shard].take(rows[shard], 0)
@@ -109,7 +107,7 @@ class Dataset:
         """Have the disk read these frames together. A page fault would wait for each, and read far around it."""
         size = 8 * self.length
         for address in (self._iq[shard].ctypes.data + size * rows).tolist():
-            _advise(address, size, mmap.MADV_WILLNEED)
+            advise(address, size, mmap.MADV_WILLNEED)
 
     def _select(self) -> None:
         # Spreading a fraction along the default split's own order gives each of its parts that fraction.
@@ -120,22 +118,17 @@ class Dataset:
         self.classes = [self.classes[label] for label in present]
         self.labels = np.where(by_id, np.searchsorted(present, self.labels), -1)
         self.snr_levels = snr_levels(self.snrs[by_id])
-        self.fingerprint = f"{self.fingerprint}-{xxhash.xxh32_hexdigest(self.chosen)}"
+        self.fingerprint = f"{self.fingerprint}-{xxhash.xxh32_hexdigest(self.chosen.tobytes())}"
 
     def _map(self, file: str) -> pa.RecordBatch:
         try:
             with pa.memory_map(str(self.path / file)) as mapped:  # Unlike Python's, it keeps no file open.
                 content = mapped.read_buffer()
             if self._exceeds_memory and file != INDEX:
-                _advise(content.address, content.size, mmap.MADV_RANDOM)
+                advise(content.address, content.size, mmap.MADV_RANDOM)
             return pa.ipc.open_file(content).get_batch(0)
         except (FileNotFoundError, ValueError):
             raise UserError(f"{self.path / file} is missing or damaged. Delete its folder and prepare again.") from None
-
-
-def _advise(address: int, size: int, advice: int) -> None:
-    offset = address % mmap.PAGESIZE
-    _libc.madvise(ctypes.c_void_p(address - offset), ctypes.c_size_t(size + offset), advice)
 
 
 def snr_levels(snrs: np.ndarray) -> list[float]:

@@ -20,10 +20,13 @@ from amc.data.grouping import SET_ASIDE, group_frames, marks
 from amc.data.selection import cell_numbers
 from amc.data.source import Frames, Source, spans
 from amc.errors import UserError
+from amc.memory import keep_freed_memory
 from amc.storage import Folder
 
 _SUMMARY = np.dtype([("digest", np.uint64), ("marks", np.float32, (2, 4))])
 _CACHE_BYTES = 2**18
+_MANY_PARTS = 32
+"""For each core: enough to repay starting twice the workers."""
 
 
 def write_dataset(source: Source, out: Path, origin: dict[str, Any]) -> None:
@@ -87,8 +90,11 @@ def _write_shards(
                 result, problem = b"", str(error)
             return {"part": [part], "summary": [result], "problem": [problem]}
 
+        placement = cluster.on_this_node()
+        if len(tasks) > _MANY_PARTS * ray.cluster_resources().get("CPU", 0):
+            placement["num_cpus"] /= 2  # One task then computes while another waits for the disk.
         written = ray.data.range(len(tasks), override_num_blocks=len(tasks)).map_batches(
-            write, batch_size=None, **cluster.on_this_node()
+            write, batch_size=None, **placement
         )
         problems = {}
         # Every task is awaited, so that none writes after a failed dataset has been cleared away.
@@ -107,6 +113,7 @@ def _write_shards(
 def _write_shard(
     load: Callable[[], Frames], start: int, labels: np.ndarray, snrs: np.ndarray, path: Path
 ) -> np.ndarray:
+    keep_freed_memory()
     source = load()
     iq, summary = np.empty(source.shape, np.float32), np.empty(len(source), _SUMMARY)
     for span in spans(len(iq), max(1, _CACHE_BYTES // iq[0].nbytes)):

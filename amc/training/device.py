@@ -1,11 +1,9 @@
 """The device that trains, and the lanes that let several trainings share it."""
 
-import ctypes
 import platform
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import cache
 from typing import Literal
 
 import numpy as np
@@ -42,16 +40,6 @@ def upload(array: np.ndarray, device: torch.device) -> Tensor:
     """Queue a copy to the device without waiting for the work that is queued before it."""
     tensor = torch.from_numpy(array)
     return tensor.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else tensor
-
-
-@cache
-def keep_freed_memory() -> None:
-    """Stop glibc from returning each step's activations to the kernel, to fault them in again next step."""
-    if platform.libc_ver()[0] == "glibc":
-        trim_threshold, mmap_threshold = -1, -3
-        mallopt = ctypes.CDLL(None).mallopt
-        mallopt(trim_threshold, 2**30)
-        mallopt(mmap_threshold, 2**30)
 
 
 class Lane:

@@ -16,8 +16,9 @@ from amc.errors import UserError
 from amc.evaluation.classifier import Classifier
 from amc.evaluation.metrics import Scores, confusion_matrix
 from amc.evaluation.scoring import batched_logits
+from amc.memory import keep_freed_memory
 from amc.training.checkpoint import Checkpoint, State, Tensors
-from amc.training.device import Lane, gains_from_bfloat16, keep_freed_memory
+from amc.training.device import Lane, gains_from_bfloat16
 from amc.training.feed import Batch, Feed, epoch_order
 from amc.training.job import Evaluation, Job, Outcome, Report, best_of
 from amc.training.peers import ALONE, Peers
