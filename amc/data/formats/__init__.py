@@ -6,8 +6,9 @@ from pathlib import Path
 
 from amc.data.formats.archives import unpack
 from amc.data.formats.arrays import read_arrays
-from amc.data.formats.containers import open_hdf5, open_matlab, open_npy_files, open_parquet
+from amc.data.formats.containers import open_hdf5, open_matlab, open_npy_files
 from amc.data.formats.hisarmod import read_hisarmod
+from amc.data.formats.parquet import open_parquet
 from amc.data.formats.pickles import read_pickle
 from amc.data.formats.raw import EXTENSIONS, read_raw
 from amc.data.formats.sigmf import read_sigmf, sigmf_files

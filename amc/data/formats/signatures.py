@@ -1,7 +1,11 @@
 """Telling formats, and broken downloads, by their first bytes."""
 
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+
+from amc.errors import UserError
 
 _SIGNATURES = {
     "hdf5": rb"\x89HDF\r\n\x1a\n|MATLAB 7\.3",
@@ -35,6 +39,17 @@ def diagnose(path: Path) -> str:
         "It is not a pickle, HDF5, NumPy, MATLAB, Parquet or SigMF file, nor a tar or zip archive. "
         "For HisarMod or raw captures, give their folder.",
     )
+
+
+@contextmanager
+def damage(kind: str, *errors: type[Exception]) -> Iterator[None]:
+    """Turn a library's `errors` on reading into the cause that users know."""
+    try:
+        yield
+    except errors as error:
+        if getattr(error, "errno", None):  # the disk's fault, not the file's
+            raise
+        raise UserError(f"The {kind} file is truncated or damaged ({error}). Download it again.") from None
 
 
 def _head(path: Path) -> bytes:
