@@ -12,7 +12,7 @@ import signal
 import sys
 import threading
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
@@ -126,10 +126,24 @@ def _connected(address: str | None) -> Iterator[None]:
                     object_store_memory=_OBJECT_STORE_BYTES,
                     **options,
                 )
-        stack.callback(ray.shutdown)
+        stack.callback(ray.shutdown if address else _shut_down_local)
         if threading.current_thread() is threading.main_thread():
             signal.signal(signal.SIGTERM, on_terminate)  # Ray's own handler exits on the spot.
         yield
+
+
+def _shut_down_local() -> None:
+    """Ray leaves behind the workers that were still starting, which would wait a minute for it to return."""
+    import ray
+
+    workers = []
+    for raylet in ray._private.worker._global_node.all_processes.get("raylet", ()):
+        with suppress(psutil.Error):
+            workers += psutil.Process(raylet.process.pid).children(recursive=True)
+    ray.shutdown()
+    for worker in workers:
+        with suppress(psutil.Error):
+            worker.kill()
 
 
 @contextmanager

@@ -56,9 +56,8 @@ class Launched:
         return found
 
     def left_running(self, killed: bool) -> list[psutil.Process]:
-        """Once it has ended. After a `kill -9`, Ray's two idle agents take a minute to give up by themselves."""
-        agents = self.family("ray::DashboardAgent") + self.family("ray::RuntimeEnvAgent") if killed else []
-        return [process for process in self.family() if process not in agents]
+        """Once it has ended. After a `kill -9` only those that train count: Ray's idle ones take a minute to go."""
+        return self.family("ray::Engine") + self.family("ray::Trial") if killed else self.family()
 
     def kill_all(self) -> None:
         while family := self.family():
