@@ -8,7 +8,6 @@ statistics are off.
 import logging
 import os
 import secrets
-import signal
 import sys
 import threading
 from collections.abc import Iterator
@@ -21,6 +20,7 @@ from unittest import mock
 import psutil
 
 from amc.errors import UserError
+from amc.signals import on_interrupt
 
 _QUIET = {
     "RAY_USAGE_STATS_ENABLED": "0",
@@ -33,6 +33,7 @@ _LOCAL = {
     "GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo",
     "NCCL_SOCKET_IFNAME": "lo",
 }
+_NO_LOGS = {"log_to_driver": False, "logging_level": logging.CRITICAL}
 _OBJECT_STORE_BYTES = 256 * 2**20  # Frames are memory-mapped from shards, and never pass through it.
 
 _session: tuple[ExitStack, str | None] | None = None
@@ -102,34 +103,47 @@ def _connected(address: str | None) -> Iterator[None]:
         import ray
 
         ray._raylet.AuthenticationTokenLoader.instance().reset_cache()  # An earlier connection's may differ.
-        on_terminate = signal.getsignal(signal.SIGTERM)
-        options = {"log_to_driver": False, "logging_level": logging.CRITICAL}
-        if address and address.startswith("ray://"):
-            raise UserError(f"{address} is a Ray Client address. Run on the head node, or use `ray job submit`.")
-        if address:
-            try:
-                ray.init(address, **options)
-            except (ConnectionError, ValueError, ray.exceptions.AuthenticationError) as error:
-                raise UserError(f"Cannot join the Ray cluster at {address}: {error}") from None
-        else:
-            # A token for this run alone, which is written nowhere.
-            stack.enter_context(environment({"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": secrets.token_hex(32)}))
-            # Ray reads this when it is imported, which the caller may have done already.
-            stack.enter_context(mock.patch("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False))
-            # Without its API server Ray probes nothing. One machine needs no autoscaler or log relay either.
-            unused = dict.fromkeys(("start_api_server", "start_monitor", "start_log_monitor"), mock.DEFAULT)
-            with mock.patch.multiple("ray._private.node.Node", **unused):
-                ray.init(
-                    "local",
-                    num_cpus=min(_usable_cores(), ray._private.utils.get_num_cpus()),
-                    include_dashboard=False,
-                    object_store_memory=_OBJECT_STORE_BYTES,
-                    **options,
-                )
-        stack.callback(ray.shutdown if address else _shut_down_local)
-        if threading.current_thread() is threading.main_thread():
-            signal.signal(signal.SIGTERM, on_terminate)  # Ray's own handler exits on the spot.
+        with mock.patch("ray._private.utils.set_sigterm_handler"):  # Ray's would exit on the spot.
+            if address:
+                _join(address, stack)
+            else:
+                _start_local(stack)
         yield
+
+
+def _join(address: str, stack: ExitStack) -> None:
+    import ray
+
+    if address.startswith("ray://"):
+        raise UserError(f"{address} is a Ray Client address. Run on the head node, or use `ray job submit`.")
+    try:
+        ray.init(address, **_NO_LOGS)
+    except (ConnectionError, ValueError, ray.exceptions.AuthenticationError) as error:
+        raise UserError(f"Cannot join the Ray cluster at {address}: {error}") from None
+    stack.callback(ray.shutdown)
+
+
+def _start_local(stack: ExitStack) -> None:
+    import ray
+
+    # A token for this run alone, which is written nowhere.
+    stack.enter_context(environment({"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": secrets.token_hex(32)}))
+    # Ray reads this when it is imported, which the caller may have done already.
+    stack.enter_context(mock.patch("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False))
+    # Without its API server Ray probes nothing. One machine needs no autoscaler or log relay either.
+    unused = dict.fromkeys(("start_api_server", "start_monitor", "start_log_monitor"), mock.DEFAULT)
+    interrupted = threading.Event()  # A Ray that is only half started cannot be shut down cleanly.
+    with mock.patch.multiple("ray._private.node.Node", **unused), on_interrupt(interrupted.set):
+        ray.init(
+            "local",
+            num_cpus=min(_usable_cores(), ray._private.utils.get_num_cpus()),
+            include_dashboard=False,
+            object_store_memory=_OBJECT_STORE_BYTES,
+            **_NO_LOGS,
+        )
+        stack.callback(_shut_down_local)
+    if interrupted.is_set():
+        raise KeyboardInterrupt
 
 
 def _shut_down_local() -> None:

@@ -108,7 +108,7 @@ def main(kills: int, seed: int) -> None:
                         struck[fault] += 1
                         kept = check_nothing_changed()
                         print(f"{struck.total()}: {fault}, {len(kept)} trials finished", flush=True)
-                assert search.process.returncode in (None, 130, -2, -9, -15), search.output
+                assert search.process.returncode in (None, 130, -2, -9, -15), (search.process.returncode, search.output)
 
         trials = len(Study(Folder.at(out)).records) + 2
         with launch(trials) as search:

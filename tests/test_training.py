@@ -1,3 +1,4 @@
+from contextlib import nullcontext
 from dataclasses import replace
 
 import numpy as np
@@ -79,6 +80,28 @@ def test_replaying_a_steps_recorded_kernels_trains_as_the_step_does(model, chang
                     graph(*batch)
     assert_close(recorded.classifier.state_dict(), eager.classifier.state_dict())
     assert_close(recorded.step.loss_sum, eager.step.loss_sum)
+
+
+def test_warm_up_capture_and_replay_lose_no_step(feed, monkeypatch):
+    class Graph:
+        """Like CUDA's, it runs nothing while it captures, and replays on the tensors that it captured."""
+
+        def capture_begin(self, **_):
+            captured.step.compute = recorded.append
+
+        def capture_end(self):
+            del captured.step.compute
+
+        def replay(self):
+            captured.step.compute(*recorded)
+
+    monkeypatch.setattr(torch.cuda, "CUDAGraph", Graph)
+    monkeypatch.setattr(step_module, "fusing", lambda _: nullcontext())
+    captured, recorded = Training(tiny_job(), feed, Lane(feed.device)), []
+    captured.step._capture = True
+    captured.run()
+    assert len(recorded) == 1
+    assert curve(captured.history) == curve(trained(tiny_job(), feed).history)
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")

@@ -141,6 +141,7 @@ class Training:
         if self.lane.stream:
             self.lane.stream.synchronize()
         self._ticks.close()
+        self.step.close()
         if self._saving:
             self._saving.exception()  # waits
 

@@ -84,6 +84,10 @@ class Step:
             torch._foreach_div_(statistics, self._peers.size)
         self._peers.sum_all([loss, *statistics, *(p.grad for p in self.parameters if p.grad is not None)])
 
+    def close(self) -> None:
+        """Free the graph and its memory now, before the lane captures another."""
+        self._graph = None
+
     def state(self) -> dict[str, Tensor]:
         moments = self.optimizer.state_dict()["state"]
         flat = {f"{number}.{name}": value for number, state in moments.items() for name, value in state.items()}
