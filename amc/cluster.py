@@ -8,6 +8,7 @@ statistics are off.
 import logging
 import os
 import secrets
+import socket
 import sys
 import threading
 from collections.abc import Iterator
@@ -16,6 +17,7 @@ from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 from unittest import mock
+from urllib.parse import urlsplit
 
 import psutil
 
@@ -117,9 +119,12 @@ def _join(address: str, stack: ExitStack) -> None:
     if address.startswith("ray://"):
         raise UserError(f"{address} is a Ray Client address. Run on the head node, or use `ray job submit`.")
     try:
+        if address != "auto":  # Ray itself would keep trying a wrong address for many minutes.
+            parts = urlsplit(f"//{address}")
+            socket.create_connection((parts.hostname, parts.port or 0), timeout=10).close()
         ray.init(address, **_NO_LOGS)
-    except (ConnectionError, ValueError, ray.exceptions.AuthenticationError) as error:
-        raise UserError(f"Cannot join the Ray cluster at {address}: {error}") from None
+    except (OSError, ValueError, ray.exceptions.AuthenticationError) as error:
+        raise UserError(f"Cannot join the Ray cluster at {address}: {error}. Give its head as HOST:PORT.") from None
     stack.callback(ray.shutdown)
 
 

@@ -1,6 +1,7 @@
 """The commands, as a user runs them."""
 
 import json
+import socket
 import subprocess
 import sys
 
@@ -50,3 +51,11 @@ def test_names_from_a_file_stay_text_in_the_report(ray_up, tmp_path):
     page = (tmp_path / "run" / "report.html").read_text()
     assert "&lt;b&gt;[red].pkl" in page
     assert "<script" not in page and "<b>" not in page and "http" not in page
+
+
+def test_a_cluster_that_is_not_there_is_reported_at_once(toy, tmp_path):
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        address = f"--address=127.0.0.1:{deaf.getsockname()[1]}"
+        result = run("tune.search", "ctgnet", "--data", toy.path, "--out", tmp_path, address, expect=2)
+    assert "Cannot join the Ray cluster" in result.stderr
