@@ -105,7 +105,11 @@ def _connected(address: str | None) -> Iterator[None]:
         import ray
 
         ray._raylet.AuthenticationTokenLoader.instance().reset_cache()  # An earlier connection's may differ.
-        with mock.patch("ray._private.utils.set_sigterm_handler"):  # Ray's would exit on the spot.
+        # Ray would exit on the spot at SIGTERM, and print a paragraph for each lost process.
+        with (
+            mock.patch("ray._private.utils.set_sigterm_handler"),
+            mock.patch("ray._private.worker.listen_error_messages"),
+        ):
             if address:
                 _join(address, stack)
             else:

@@ -72,6 +72,7 @@ def test_one_search_through_signals_and_kills(toy, tmp_path):
         assert first.process.wait(30) == 130, first.output
         wait_for(lambda: not first.family(), 20)
         assert "lost its process" in first.output and "Traceback" not in first.output
+        assert "raylet" not in first.output
         assert f"-m tune.search ctgnet --data {toy.path}" in first.output
         assert "running" not in set(table(out).status)
 

@@ -20,6 +20,7 @@ from ray.train import RunConfig, ScalingConfig
 from ray.train.backend import Backend
 from ray.train.collective import broadcast_from_rank_zero
 from ray.train.torch import TorchConfig, TorchTrainer
+from ray.train.v2._internal.callbacks.placement_group_callback import PlacementGroupCleanerCallback
 
 from amc.cluster import environment
 from amc.data.sharing import SharedDataset
@@ -37,7 +38,11 @@ from amc.training.relay import Order, Relay
 
 _EXCHANGE_SECONDS = 0.2
 _PEER_TIMEOUT = timedelta(minutes=10)
-_ENVIRONMENT = {"RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.2", "RAY_TRAIN_METRICS_ENABLED": "0"}
+_ENVIRONMENT = {
+    "RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.2",
+    "RAY_TRAIN_METRICS_ENABLED": "0",
+    "RAY_TRAIN_ENABLE_PREEMPTION_WATCHER": "0",
+}
 
 
 @dataclass(frozen=True)
@@ -95,7 +100,7 @@ class Team:
         logging.getLogger("ray.train").setLevel(logging.CRITICAL)
         # Ray Train wants a folder that every node can reach, for checkpoints that it is never given.
         with environment(_ENVIRONMENT):
-            TorchTrainer(
+            _Trainer(
                 lambda: self._work(job, checkpoint, relay),
                 torch_config=_OwnRendezvous(),
                 scaling_config=ScalingConfig(
@@ -159,6 +164,16 @@ def join_peers(gpu: bool) -> Peers:
         "cpu:gloo,cuda:nccl" if gpu else "gloo", store=store, rank=rank, world_size=size, timeout=_PEER_TIMEOUT
     )
     return Peers(rank, size)
+
+
+class _Trainer(TorchTrainer):
+    def _create_default_callbacks(self) -> list[Any]:
+        """Ray's cleaner asks the dashboard. Without one it cleans nothing, and takes 12 s to give up at the end."""
+        callbacks = super()._create_default_callbacks()
+        dashboard = ray.experimental.internal_kv._internal_kv_get("webui:url", namespace="dashboard")
+        return [
+            callback for callback in callbacks if dashboard or not isinstance(callback, PlacementGroupCleanerCallback)
+        ]
 
 
 class _SharedGPUs(Backend):
