@@ -88,7 +88,7 @@ data=$work/shared/data
 step "ray up" ray up --yes --no-config-cache --disable-usage-stats "$work/cluster.yaml"
 step "a dataset in the shared folder" on_head "python -m amc synth 2016a --per-cell 2 --out $data"
 step "a training on both nodes" on_head "python -m amc train ctgnet --data $data --out $work/shared/train --epochs 2 --workers 2 $small"
-step "a search, as a job" on_head "ray job submit -- python -m tune.search ctgnet --data $data --out $work/shared/search --trials 12 --epochs 2 $small"
+step "a search, as a job" on_head "ray job submit -- python -m tune.search ctgnet --data $data --out $work/shared/search --trials 40 --epochs 10 --no-prune $small"
 step "the dashboard is on loopback" on $head "ss -Hltn sport = 8265 | grep -q ' 127.0.0.1:8265 '"
 step "a client without the token is refused" on $head "! (HOME=/nonexistent $checkout/.venv/bin/ray job list --address http://127.0.0.1:8265)"
 step "ray down" ray down --yes "$work/cluster.yaml"
@@ -103,7 +103,7 @@ import pandas as pd
 
 shared = pathlib.Path(sys.argv[1])
 trials = pd.read_parquet(shared / "search/trials.parquet")
-assert len(trials) == 16 and set(trials.status) <= {"complete", "pruned"}, trials
+assert len(trials) == 40 and set(trials.status) <= {"complete", "pruned"}, trials
 assert set(trials.node) == {"head", "worker"}, trials
 assert json.loads((shared / "train/summary.json").read_text())["workers"] == 2
 print("Two nodes: passed. Trials on each:", trials.node.value_counts().to_dict())
