@@ -6,7 +6,7 @@ import subprocess
 import sys
 
 import pytest
-from helpers import TINY_OPTIONS, run, toy_cells, write_pickle
+from helpers import TINY_OPTIONS, run, toy_cells, user_environment, write_pickle
 
 import amc
 
@@ -59,3 +59,15 @@ def test_a_cluster_that_is_not_there_is_reported_at_once(toy, tmp_path):
         address = f"--address=127.0.0.1:{deaf.getsockname()[1]}"
         result = run("tune.search", "ctgnet", "--data", toy.path, "--out", tmp_path, address, expect=2)
     assert "Cannot join the Ray cluster" in result.stderr
+
+
+def test_one_program_can_start_ray_twice_and_keeps_its_environment():
+    script = (
+        "import os; from amc import cluster\n"
+        "for number in range(2):\n"
+        "    with cluster.connect():\n"
+        "        import ray; print(ray.get(ray.remote(lambda: number).remote()))\n"
+        "print('RAY_AUTH_TOKEN' in os.environ)"
+    )
+    output = subprocess.check_output([sys.executable, "-c", script], env=user_environment(), text=True, timeout=120)
+    assert output.split() == ["0", "1", "False"]
