@@ -111,9 +111,10 @@ class Pool:
 
     def _launch(self) -> Member:
         name = f"engine-{uuid.uuid4().hex[:12]}"
-        # An engine that leads a team of workers holds no device itself, and stays beside the driver.
-        leading = cluster.on_this_node() | {"num_cpus": 0, "memory": 0}
-        options = leading if self._setup.workers > 1 else self._setup.device.options
+        if self._setup.workers > 1:  # An engine that leads a team holds no device, and stays beside the driver.
+            options = cluster.on_this_node() | {"num_cpus": 0, "memory": 0}
+        else:
+            options = self._setup.device.options
         actor = ray.remote(EngineActor).options(name=name, max_concurrency=2 * MAX_LANES + 8, **options).remote()
         return Member(name, actor, actor.open.remote(self._setup))
 

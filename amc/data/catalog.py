@@ -14,7 +14,7 @@ class Layout:
     """Frames for each class and SNR."""
 
 
-_CLASSES_2016 = (*("8PSK", "AM-DSB", "AM-SSB", "BPSK", "CPFSK", "GFSK", "PAM4", "QAM16", "QAM64", "QPSK", "WBFM"),)
+_CLASSES_2016 = ("8PSK", "AM-DSB", "AM-SSB", "BPSK", "CPFSK", "GFSK", "PAM4", "QAM16", "QAM64", "QPSK", "WBFM")
 # The order of the one-hot columns. The classes.txt that comes with the download gives another, wrongly.
 _CLASSES_2018 = (
     *("OOK", "4ASK", "8ASK", "BPSK", "QPSK", "8PSK", "16PSK", "32PSK"),
