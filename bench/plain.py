@@ -19,10 +19,11 @@ from amc.models.base import count_windows
 
 
 class PlainBlock(nn.Module):
-    def __init__(self, channels: int, width: int, layers: int) -> None:
+    def __init__(self, channels: int, width: int, layers: int, last: int | None = None) -> None:
         super().__init__()
-        self.convs = nn.ModuleList(DenseSAGEConv(width if i else channels, width) for i in range(layers))
-        self.norms = nn.ModuleList(nn.BatchNorm1d(width) for _ in range(layers))
+        widths = [*[width] * (layers - 1), last or width]
+        self.convs = nn.ModuleList(DenseSAGEConv(width if i else channels, n) for i, n in enumerate(widths))
+        self.norms = nn.ModuleList(map(nn.BatchNorm1d, widths))
 
     def forward(self, x: Tensor, adjacency: Tensor) -> Tensor:
         outputs = []
@@ -79,18 +80,18 @@ class PlainStack(nn.Module):
         return F.max_pool1d(x, 2)
 
 
-class PlainFCT(nn.Module):
+def plain_lcnn(c: Any, length: int, classes: int) -> nn.Module:
+    return nn.Sequential(
+        *(PlainStack(c.cnn_width if i else 2, c.cnn_width) for i in range(c.cnn_stacks)),
+        *(nn.Flatten(), nn.Linear(c.cnn_width * (length >> c.cnn_stacks), 128), nn.SELU()),
+        *(nn.Dropout(c.dropout), nn.Linear(128, classes)),
+    )
+
+
+class PlainLTransformer(nn.Module):
     def __init__(self, c: Any, length: int, classes: int) -> None:
         super().__init__()
         self.c = c
-        self.gate = nn.Sequential(
-            nn.Flatten(), nn.Linear(2 * length, 128), nn.ReLU(), nn.Linear(128, 32), nn.ReLU(), nn.Linear(32, 1)
-        )
-        self.cnn = nn.Sequential(
-            *(PlainStack(c.cnn_width if i else 2, c.cnn_width) for i in range(c.cnn_stacks)),
-            *(nn.Flatten(), nn.Linear(c.cnn_width * (length >> c.cnn_stacks), 128), nn.SELU()),
-            *(nn.Dropout(c.dropout), nn.Linear(128, classes)),
-        )
         self.position = nn.Parameter(0.02 * torch.randn(count_windows(length, c.window, c.stride), c.width))
         self.embed = nn.Linear(2 * c.window, c.width)
         self.encoder = nn.Sequential(*(_encoder(c, 0.0) for _ in range(c.encoder_layers)))
@@ -101,16 +102,24 @@ class PlainFCT(nn.Module):
 
     def forward(self, iq: Tensor) -> Tensor:
         patches = torch.cat(iq.unfold(2, self.c.window, self.c.stride).unbind(1), -1)
-        low = self.head(self.encoder(self.embed(patches) + self.position).mean(1)).softmax(1)
+        return self.head(self.encoder(self.embed(patches) + self.position).mean(1))
+
+
+class PlainFCT(nn.Module):
+    def __init__(self, c: Any, length: int, classes: int) -> None:
+        super().__init__()
+        self.gate = nn.Sequential(
+            nn.Flatten(), nn.Linear(2 * length, 128), nn.ReLU(), nn.Linear(128, 32), nn.ReLU(), nn.Linear(32, 1)
+        )
+        self.cnn, self.transformer = plain_lcnn(c, length, classes), PlainLTransformer(c, length, classes)
+
+    def forward(self, iq: Tensor) -> Tensor:
         gate = self.gate(iq).sigmoid()
-        return (gate * self.cnn(iq).softmax(1) + (1 - gate) * low).clamp(min=1e-30).log()
+        return (gate * self.cnn(iq).softmax(1) + (1 - gate) * self.transformer(iq).softmax(1)).clamp(min=1e-30).log()
 
 
 def _encoder(c: Any, dropout: float) -> nn.Module:
     return nn.TransformerEncoderLayer(c.width, c.heads, 4 * c.width, dropout, batch_first=True)
-
-
-PLAIN = {"ctgnet": PlainCTGNet, "fct": PlainFCT}
 
 
 def loader(dataset: Dataset, ids: Ids, batch_size: int, *, shuffle: bool) -> DataLoader:

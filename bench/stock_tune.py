@@ -21,10 +21,11 @@ def _trial(trial: dict[str, Any], task: dict[str, Any]) -> None:
     from ray import tune
 
     from bench import plain
+    from bench.plain_baselines import PLAIN
 
     dataset, device = Dataset(Path(task["data"])), local_device()
     config, ids = configure(task["model"], task["configs"][trial["number"]], dataset.length), Split().ids(dataset)
-    network: Any = plain.PLAIN[task["model"]](config, dataset.length, len(dataset.classes)).to(device)
+    network: Any = PLAIN[task["model"]](config, dataset.length, len(dataset.classes)).to(device)
     optimizer = torch.optim.Adam(network.parameters(), config.lr)
     bfloat16 = task["expert"] and gains_from_bfloat16(device)
     stepped: Any = torch.compile(network, mode="reduce-overhead") if task["expert"] else network

@@ -11,12 +11,13 @@ import torch
 
 import amc
 from amc.data.splits import Split
-from amc.models import configure
+from amc.models import MODELS, configure
 from amc.training.device import Lane, describe, gains_from_bfloat16, local_device
 from amc.training.feed import Feed
 from amc.training.job import Job
 from amc.training.loop import Training
 from bench import plain
+from bench.plain_baselines import PLAIN
 
 CASES: list[tuple[str, str, dict[str, Any]]] = [
     ("ctgnet", "2016a", {}),
@@ -28,6 +29,7 @@ CASES: list[tuple[str, str, dict[str, Any]]] = [
     ("fct", "2016a", {"batch_size": 1024}),
 ]
 _PER_CELL = {"2016a": 100, "2018": 24}
+_BATCHES = {"2016a": 64, "2018": 16}
 
 
 def _ours(job: Job, feed: Feed) -> Iterator[int]:
@@ -41,14 +43,14 @@ def _ours(job: Job, feed: Feed) -> Iterator[int]:
 def _plain(job: Job, feed: Feed) -> Iterator[int]:
     dataset = feed.dataset
     config = configure(job.model, job.config, dataset.length)
-    network = plain.PLAIN[job.model](config, dataset.length, len(dataset.classes)).to(feed.device)
+    network = PLAIN[job.model](config, dataset.length, len(dataset.classes)).to(feed.device)
     optimizer = torch.optim.Adam(network.parameters(), config.lr)
     batches = plain.loader(dataset, Split().ids(dataset)["train"], config.batch_size, shuffle=True)
     while True:
         yield from plain.train_steps(network, optimizer, batches)
 
 
-def _speed(steps: Iterator[int], seconds: float) -> float:
+def speed(steps: Iterator[int], seconds: float) -> float:
     def now() -> float:
         if torch.cuda.is_available():
             torch.cuda.synchronize()
@@ -60,11 +62,12 @@ def _speed(steps: Iterator[int], seconds: float) -> float:
     return frames / (now() - began)
 
 
-def main(seconds: float = 1.0) -> None:
+def main(seconds: float = 1.0, models: list[str] | None = None) -> None:
     device = local_device()
     print(f"{describe(device)}, {torch.get_num_threads()} threads, bfloat16: {gains_from_bfloat16(device)}\n")
-    print("| Model | Samples | Windows | Settings | Plain, frames/s | Ours | Ratio |\n" + "| --- " * 7 + "|")
-    for model, shape, settings in CASES:
+    print("| Model | Samples | Settings | Plain, frames/s | Ours | Ratio |\n" + "| --- " * 6 + "|")
+    each = [(model, shape, {"batch_size": size}) for model in models or MODELS for shape, size in _BATCHES.items()]
+    for model, shape, settings in CASES if models is None else each:
         feed = Feed(amc.synthesize(shape, per_cell=_PER_CELL[shape]), device)
         length = feed.dataset.length
         config = configure(model, settings, length).model_dump()
@@ -72,14 +75,14 @@ def main(seconds: float = 1.0) -> None:
         sides = _plain(job, feed), _ours(job, feed)
         for side in sides:
             list(itertools.islice(side, 8 if device.type == "cuda" else 1))
-        spells = [[_speed(side, seconds) for side in sides] for _ in range(3)]
+        spells = [[speed(side, seconds) for side in sides] for _ in range(3)]
         theirs, ours = (statistics.median(speeds) for speeds in zip(*spells, strict=True))
-        windows = (length - config["window"]) // config["stride"] + 1
         named = " ".join(f"{name}={value}" for name, value in settings.items()) or "paper"
-        print(f"| {model} | {length} | {windows} | {named} | {theirs:,.0f} | {ours:,.0f} | {ours / theirs:.2f} |")
+        print(f"| {model} | {length} | {named} | {theirs:,.0f} | {ours:,.0f} | {ours / theirs:.2f} |")
 
 
 if __name__ == "__main__":
     parser = ArgumentParser(description=__doc__)
     parser.add_argument("--seconds", type=float, default=1.0, help="of each spell")
+    parser.add_argument("--models", nargs="*", help="time these, or with no name all, at their default size")
     main(**vars(parser.parse_args()))

@@ -6,11 +6,42 @@ from typing import Any
 from pydantic import ValidationError
 
 from amc.errors import UserError, unknown
+from amc.models.avgnet import AvgNet
 from amc.models.base import Config, Network
+from amc.models.ccnn_atten import CCNNAtten
+from amc.models.cnn2d import CNN2D
+from amc.models.conscnn import ConsCNN
 from amc.models.ctgnet import CTGNet
 from amc.models.fct import FCT
+from amc.models.gaf import GAF
+from amc.models.gru import GRU
+from amc.models.lagnet import LagNet
+from amc.models.lcnn import LCNN
+from amc.models.lstm import LSTM
+from amc.models.ltransformer import LTransformer
+from amc.models.mcldnn import MCLDNN
+from amc.models.resnet1d import ResNet1D
+from amc.models.ticnn import TiCNN
+from amc.models.vgg import VGG
 
-MODELS: dict[str, type[Network]] = {"ctgnet": CTGNet, "fct": FCT}
+MODELS: dict[str, type[Network]] = {
+    "lagnet": LagNet,
+    "ctgnet": CTGNet,
+    "fct": FCT,
+    "avgnet": AvgNet,
+    "mcldnn": MCLDNN,
+    "resnet1d": ResNet1D,
+    "vgg": VGG,
+    "cnn2d": CNN2D,
+    "gru": GRU,
+    "lstm": LSTM,
+    "gaf": GAF,
+    "conscnn": ConsCNN,
+    "ticnn": TiCNN,
+    "ccnn-atten": CCNNAtten,
+    "lcnn": LCNN,
+    "ltransformer": LTransformer,
+}
 
 _PLAIN_RECIPE: dict[str, Any] = {"schedule": "constant", "weight_decay": 0.0, "normalize": False, "augment": False}
 
@@ -37,7 +68,7 @@ def parse_settings(model: str, settings: Mapping[str, Any]) -> dict[str, Any]:
 def configure(model: str, settings: Mapping[str, Any], length: int) -> Config:
     """The model's defaults, overridden by `settings` and checked against the frame length."""
     schema = network_class(model).Config
-    recipe = _PLAIN_RECIPE | schema.PAPER_RECIPE if settings.get("recipe") == "paper" else {}
+    recipe = _PLAIN_RECIPE | schema.PAPER_RECIPE if settings.get("recipe") == "paper" else schema.TUNED_RECIPE
     given = parse_settings(model, settings)
     values = schema(**(schema.defaults(length) | recipe | given)).model_dump()
     if "stride" in values:  # Whichever of the two was not given makes way for the other.

@@ -21,7 +21,7 @@ def _projection(width: int, parts: int) -> nn.Linear:
     return linear
 
 
-def _split_heads(x: Tensor, parts: int, heads: int) -> tuple[Tensor, ...]:
+def split_heads(x: Tensor, parts: int, heads: int) -> tuple[Tensor, ...]:
     """(batch, tokens, parts * width) to `parts` tensors of (batch, heads, tokens, width / heads)."""
     return tuple(part.transpose(1, 2) for part in x.unflatten(2, (parts, heads, -1)).unbind(2))
 
@@ -40,7 +40,7 @@ class EncoderLayer(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         rate = self.dropout if self.training else 0.0
-        query, key, value = _split_heads(self.qkv(x), 3, self.heads)
+        query, key, value = split_heads(self.qkv(x), 3, self.heads)
         attended = F.scaled_dot_product_attention(query, key, value, dropout_p=rate)
         x = _add_and_norm(x, F.dropout(self.out(attended.transpose(1, 2).flatten(2)), rate), *self.norm1.parameters())
         hidden = F.dropout(self.expand(x.flatten(0, 1)).relu_(), rate)
@@ -65,5 +65,5 @@ class AttentionMap(nn.Module):
         self.qk = _projection(width, 2)
 
     def forward(self, x: Tensor) -> Tensor:
-        query, key = _split_heads(self.qk(x), 2, self.heads)
+        query, key = split_heads(self.qk(x), 2, self.heads)
         return torch.softmax((query * query.shape[-1] ** -0.5) @ key.mT, dim=-1).mean(1)

@@ -12,8 +12,10 @@ class Config(BaseModel):
 
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
-    PAPER_RECIPE: ClassVar[dict[str, Any]] = {}
-    """Where the model's paper departs from plain Adam at a constant rate on raw frames."""
+    TUNED_RECIPE: ClassVar[dict[str, Any]] = {}
+    """Where ablation found better defaults for this model than those below."""
+    PAPER_RECIPE: ClassVar[dict[str, Any]] = {"schedule": "step"}
+    """Where the paper that proposes or compares the model departs from plain Adam at a constant rate on raw frames."""
     PAPER_EPOCHS: ClassVar[int] = 50
 
     recipe: Literal["tuned", "paper"] = "tuned"
@@ -28,7 +30,15 @@ class Config(BaseModel):
     normalize: bool = True
     """Scale each frame to unit power."""
     augment: bool = True
-    """Turn the phase of training frames and reverse them in time."""
+    """Without it, `rotate`, `flip` and `shift` do nothing."""
+    rotate: Literal["none", "quarter", "any"] = "quarter"
+    """The angles by which the phase of training frames is turned."""
+    flip: bool = True
+    """Reverse and conjugate half of the training frames."""
+    shift: float = Field(0.0, ge=0, le=0.5)
+    """Roll training frames in time, either way, by up to this share of their length."""
+    averaging: float = Field(0.0, ge=0, le=1)
+    """Validate and keep an average of the weights over about this share of the steps so far."""
     min_train_snr: float | None = None
     """Train only on frames at this SNR or above. Validation and test keep every frame."""
     patience: int = Field(0, ge=0)
@@ -47,12 +57,22 @@ class Config(BaseModel):
         return self.PAPER_EPOCHS if self.recipe == "paper" else 30
 
 
+class FCTPaperConfig(Config):
+    """For FCT, and the models that its paper compares it with."""
+
+    PAPER_RECIPE: ClassVar[dict[str, Any]] = {"batch_size": 1024, "patience": 10}
+    PAPER_EPOCHS: ClassVar[int] = 1000
+
+
 class Network(nn.Module):
     """Maps frames (batch, 2, length) to class logits (batch, classes)."""
 
     Config: ClassVar[type[Config]]
     DEMO: ClassVar[str] = "2016a"
     """The synthetic dataset that has the shape of the paper's."""
+    capturable = True
+    """Whether replaying one step's kernels, as a CUDA graph does, gives the next step."""
+    takes_bfloat16 = True
 
     def __init__(self, config: Any, length: int, classes: int) -> None:
         super().__init__()
@@ -74,3 +94,12 @@ def count_windows(length: int, window: int, stride: int) -> int:
     if stride > window:
         raise ValueError(f"stride={stride} is above window={window}, which would skip samples")
     return (length - window) // stride + 1
+
+
+def check_halvings(name: str, count: int, length: int) -> None:
+    if length >> count == 0:
+        raise ValueError(f"{name}={count} halves a frame of {length} samples to nothing")
+
+
+def most_halvings(length: int) -> int:
+    return length.bit_length() - 1

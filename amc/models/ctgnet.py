@@ -4,7 +4,7 @@ A transformer turns the sliding windows of I, and of Q, into the adjacency of a 
 windows. GraphSAGE blocks and DMoN pools classify the two graphs.
 """
 
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Literal
 
 import torch
 from pydantic import Field
@@ -30,6 +30,8 @@ class CTGNetConfig(Config):
     """In the encoder."""
     pool_loss: float = Field(0.0, ge=0)
     """The weight of DMoN's auxiliary losses."""
+    adjacency: Literal["learned", "uniform"] = "learned"
+    """`uniform` joins all windows equally, and builds no transformer."""
 
     @classmethod
     def defaults(cls, length: int) -> dict[str, Any]:
@@ -51,12 +53,13 @@ class CTGNet(Network):
         joined = width * layers
         hidden = max(joined // 2, width)
 
-        self.embed = nn.Conv1d(config.window, width, kernel_size=5, padding=2)
-        self.position = nn.Parameter(0.02 * torch.randn(2, nodes, width))
-        self.encoder = nn.Sequential(
-            *(EncoderLayer(width, config.heads, config.dropout) for _ in range(config.encoder_layers - 1)),
-            AttentionMap(width, config.heads),
-        )
+        if config.adjacency == "learned":
+            self.embed = nn.Conv1d(config.window, width, kernel_size=5, padding=2)
+            self.position = nn.Parameter(0.02 * torch.randn(2, nodes, width))
+            self.encoder = nn.Sequential(
+                *(EncoderLayer(width, config.heads, config.dropout) for _ in range(config.encoder_layers - 1)),
+                AttentionMap(width, config.heads),
+            )
         self.blocks = nn.ModuleList(SageBlock(c, width, layers) for c in (2 * config.window, joined, joined))
         self.pools = nn.ModuleList(DMoNPool(joined, clusters) for clusters in (nodes, (nodes + 1) // 2))
         self.readout = nn.Sequential(nn.Linear(joined, hidden), nn.ReLU(), nn.Linear(hidden, width), nn.ReLU())
@@ -80,9 +83,7 @@ class CTGNet(Network):
         both, in training as in evaluation.
         """
         windows = iq.unfold(2, self.config.window, self.config.stride)  # (batch, 2, nodes, window)
-        tokens = self.embed(windows.flatten(0, 1).mT).mT.contiguous()
-        adjacency = self.encoder((tokens.unflatten(0, (-1, 2)) + self.position).flatten(0, 1))
-
+        adjacency = self._adjacency(windows)
         features = windows.transpose(1, 2).flatten(2)  # (batch, nodes, 2 * window), for both graphs
         x = features.unsqueeze(1).expand(-1, 2, -1, -1).flatten(0, 1)
         poolings = []
@@ -92,3 +93,10 @@ class CTGNet(Network):
             adjacency = pooled
         graphs = self.readout(self.blocks[-1](x, adjacency).mean(1))
         return self.head(graphs.unflatten(0, (-1, 2)).flatten(1)), poolings
+
+    def _adjacency(self, windows: Tensor) -> Tensor:
+        batch, _, nodes, _ = windows.shape
+        if self.config.adjacency == "uniform":
+            return windows.new_full((2 * batch, nodes, nodes), 1 / nodes)
+        tokens = self.embed(windows.flatten(0, 1).mT).mT.contiguous()
+        return self.encoder((tokens.unflatten(0, (-1, 2)) + self.position).flatten(0, 1))

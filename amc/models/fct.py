@@ -1,7 +1,5 @@
 """FCT: a feed-forward gate that mixes a CNN for high SNR with a transformer for low SNR."""
 
-from typing import Any, ClassVar
-
 import torch
 from pydantic import Field
 from torch import Tensor, nn
@@ -13,9 +11,6 @@ from amc.models.ltransformer import LTransformer, LTransformerConfig
 
 
 class FCTConfig(LCNNConfig, LTransformerConfig):
-    PAPER_RECIPE: ClassVar[dict[str, Any]] = {"batch_size": 1024, "patience": 10}
-    PAPER_EPOCHS: ClassVar[int] = 1000
-
     gate_snr: float = 0.0
     """The gate learns to open for frames at this SNR or above."""
     gate_loss: float = Field(0.1, ge=0)

@@ -2,7 +2,12 @@
 
 They compute what PyTorch Geometric's `DenseSAGEConv` and `DMoNPooling` do, in fewer kernels and without
 copies from the host, so that a CUDA graph can capture them.
+
+A banded adjacency may be given as (graphs, blocks, rows, rows + 2 * reach): for each block of consecutive
+nodes, the columns from `reach` before its first node to `reach` after its last.
 """
+
+from itertools import pairwise
 
 import torch
 from torch import Tensor, nn
@@ -16,9 +21,22 @@ def neighbour_weights(adjacency: Tensor) -> Tensor:
     return adjacency / adjacency.sum(-1, keepdim=True).clamp(min=1)
 
 
+def neighbour_sum(adjacency: Tensor, x: Tensor) -> Tensor:
+    """`adjacency @ x`."""
+    if adjacency.ndim == 3:
+        return adjacency @ x
+    nodes, (blocks, rows, columns) = x.shape[1], adjacency.shape[1:]
+    reach = (columns - rows) // 2
+    near = F.pad(x, (0, 0, reach, reach + blocks * rows - nodes)).unfold(1, columns, rows).mT
+    summed = (adjacency @ near).flatten(1, 2)
+    return summed if blocks * rows == nodes else summed[:, :nodes]
+
+
 def sage(x: Tensor, weights: Tensor, root: Tensor, bias: Tensor, neighbours: Tensor) -> Tensor:
     """GraphSAGE (Hamilton et al., 2017) with the weighted mean of the neighbours."""
     # Projecting first lets the neighbours be summed at the output's width, often the smaller one.
+    if weights.ndim == 4:
+        return F.linear(x, root, bias) + neighbour_sum(weights, F.linear(x, neighbours))
     return torch.baddbmm(F.linear(x, root, bias), weights, F.linear(x, neighbours))
 
 
@@ -50,11 +68,13 @@ class SageLayer(nn.Module):
 
 
 class SageBlock(nn.Module):
-    """A chain of layers whose outputs are concatenated: `channels` in, `layers * width` out."""
+    """A chain of layers whose outputs are concatenated. Each is `width` wide, unless it is the `last`."""
 
-    def __init__(self, channels: int, width: int, layers: int) -> None:
+    def __init__(self, channels: int, width: int, layers: int, last: int | None = None) -> None:
         super().__init__()
-        self.layers = nn.ModuleList(SageLayer(width if i else channels, width) for i in range(layers))
+        widths = [*[width] * (layers - 1), last or width]
+        self.layers = nn.ModuleList(SageLayer(*pair) for pair in pairwise([channels, *widths]))
+        self.outputs = sum(widths)
 
     def forward(self, x: Tensor, adjacency: Tensor) -> Tensor:
         # Cast here once, not by autocast in each layer.

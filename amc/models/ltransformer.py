@@ -7,10 +7,10 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from amc.models.attention import EncoderLayer, check_heads
-from amc.models.base import Config, Network, count_windows
+from amc.models.base import FCTPaperConfig, Network, count_windows
 
 
-class LTransformerConfig(Config):
+class LTransformerConfig(FCTPaperConfig):
     window: int = Field(32, ge=1)
     """Samples in a patch."""
     stride: int = Field(32, ge=1)

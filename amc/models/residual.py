@@ -1,16 +1,28 @@
-"""Residual stacks over time (O'Shea et al., 2018).
+"""Residual stacks over time (O'Shea et al., 2018)."""
 
-Signals are held as channels-last images of height one, the layout that oneDNN and cuDNN convolve fastest.
-"""
+from typing import Any
 
-import torch
+from pydantic import Field
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from amc.models.base import Config, check_halvings, most_halvings
 
-def as_image(iq: Tensor) -> Tensor:
-    """(batch, channels, length) to (batch, channels, 1, length), channels last."""
-    return iq.unsqueeze(2).contiguous(memory_format=torch.channels_last)
+
+class StacksConfig(Config):
+    cnn_stacks: int = Field(6, ge=1)
+    """Each halves the length."""
+    cnn_width: int = Field(32, ge=1)
+    dropout: float = Field(0.1, ge=0, lt=1)
+
+    @classmethod
+    def defaults(cls, length: int) -> dict[str, Any]:
+        stacks = min(cls.model_fields["cnn_stacks"].default, most_halvings(length))
+        return super().defaults(length) | {"cnn_stacks": stacks}
+
+    def check(self, length: int) -> None:
+        super().check(length)
+        check_halvings("cnn_stacks", self.cnn_stacks, length)
 
 
 class ResidualStack(nn.Module):
@@ -33,3 +45,7 @@ class ResidualStack(nn.Module):
         for unit in self.units:
             x = unit(x).add_(x).relu_()
         return F.max_pool2d(x, (1, 2))
+
+
+def residual_stacks(config: StacksConfig) -> list[nn.Module]:
+    return [ResidualStack(config.cnn_width if i else 2, config.cnn_width) for i in range(config.cnn_stacks)]

@@ -26,7 +26,7 @@ class State:
     seconds: float
     history: list[Evaluation]
     tensors: dict[str, Tensors]
-    """By section: `best` weights and, until the training is finished, `model` and `optimizer`."""
+    """By section: `best` weights and, until the training is finished, `model`, `optimizer` and `average`."""
 
 
 def _interval() -> float:

@@ -17,8 +17,9 @@ from amc.evaluation.classifier import Classifier
 from amc.evaluation.metrics import Scores, confusion_matrix
 from amc.evaluation.scoring import batched_logits
 from amc.memory import keep_freed_memory
+from amc.training.averaging import Average
 from amc.training.checkpoint import Checkpoint, State, Tensors
-from amc.training.device import Lane, gains_from_bfloat16
+from amc.training.device import Lane
 from amc.training.feed import Batch, Feed, epoch_order
 from amc.training.job import Evaluation, Job, Outcome, Report, best_of
 from amc.training.peers import ALONE, Peers
@@ -78,7 +79,6 @@ class Training:
         """For frames and checkpoints, in this sitting."""
         self.history: list[Evaluation] = []
         self.best_weights: Tensors = {}
-        self._mixed_validation = tuned and lane.device.type == "cuda" and gains_from_bfloat16(lane.device)
         self._stop_asked = self._stopping = False
         self._saved_at = self._began
         self._saving: Future[None] | None = None
@@ -86,6 +86,7 @@ class Training:
             lane.seed(job.seed, "weights")
             self.classifier = Classifier(job.model, job.config, dataset.length, dataset.classes).to(lane.device)
             self.step = Step(self.classifier, lane, peers, tuned=tuned)
+            self._average = Average(self.classifier, lane.device)
             if checkpoint and (state := checkpoint.load()):
                 self._restore(state)
         self._ticks = self._run()
@@ -165,6 +166,7 @@ class Training:
                     return
                 self.lane.seed(self.job.seed, self.steps_done, self._peers.rank)
                 self.step(batch, learning_rate(config, self.steps_done, self.steps_per_epoch, self.job.epochs))
+                self._average.update(self.steps_done)
                 self.steps_done += 1
                 yield Tick.WORKED
             # The host stays a block ahead of the device: enough to keep it busy, and no more in memory.
@@ -189,7 +191,8 @@ class Training:
 
     def _validate(self) -> Iterator[Tick]:
         dataset, predicted = self.feed.dataset, [torch.empty(0, dtype=torch.long, device=self.lane.device)]
-        for logits in batched_logits(self.classifier, self.feed, self._val, bfloat16=self._mixed_validation):
+        judged, mixed = self._average.classifier, self.step.bfloat16 and self.lane.device.type == "cuda"
+        for logits in batched_logits(judged, self.feed, self._val, bfloat16=mixed):
             if self._stop_asked and self._peers.size == 1:
                 self._stopping = True
                 return
@@ -217,7 +220,7 @@ class Training:
             )
         )
         if best_of(self.history).epoch == epoch:
-            self.best_weights = {name: value.clone() for name, value in self.classifier.state_dict().items()}
+            self.best_weights = {name: value.clone() for name, value in judged.state_dict().items()}
         yield Tick.WORKED
 
     def _save(self, *, wait: bool = False) -> Iterator[Tick]:
@@ -230,6 +233,7 @@ class Training:
         tensors = {"best": self.best_weights}
         if not self.finished:
             tensors |= {"model": self.classifier.state_dict(), "optimizer": self.step.state()}
+            tensors["average"] = self._average.state()
         state = State(step=self.steps_done, seconds=self.seconds, history=self.history, tensors=tensors)
         self._saving = checkpoint.save(state)
         if wait:
@@ -248,6 +252,7 @@ class Training:
         if not self.finished:
             self.classifier.load_state_dict(state.tensors["model"])
             self.step.restore(state.tensors["optimizer"])
+            self._average.restore(state.tensors.get("average", {}))
 
 
 def _until(done: Callable[[], bool]) -> Iterator[Tick]:

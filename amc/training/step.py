@@ -40,8 +40,8 @@ class Step:
             fused=True,
             capturable=device.type == "cuda",
         )
-        self._bfloat16 = tuned and gains_from_bfloat16(device)
-        self._capture = tuned and device.type == "cuda"
+        self.bfloat16 = tuned and gains_from_bfloat16(device) and classifier.network.takes_bfloat16
+        self._capture = tuned and device.type == "cuda" and classifier.network.capturable
         self._calls = 0
         self._graph: torch.cuda.CUDAGraph | None = None
 
@@ -63,9 +63,9 @@ class Step:
         self.optimizer.zero_grad()
         iq = self.classifier.preprocess(batch.iq)
         if self.classifier.config.augment:
-            iq = augment(iq)
+            iq = augment(iq, self.classifier.config)
         with (
-            torch.autocast(iq.device.type, torch.bfloat16, enabled=self._bfloat16, cache_enabled=False),
+            torch.autocast(iq.device.type, torch.bfloat16, enabled=self.bfloat16, cache_enabled=False),
             fusing(self._capture),
         ):
             losses = self.classifier.network.loss(iq, batch.label, batch.snr)

@@ -1,0 +1,23 @@
+"""Residual stacks over time, and dense SELU layers (O'Shea et al., 2018)."""
+
+from torch import Tensor, nn
+
+from amc.models.base import Network
+from amc.models.layers import as_image, selu_head
+from amc.models.residual import StacksConfig, residual_stacks
+
+
+class ResNet1DConfig(StacksConfig):
+    pass
+
+
+class ResNet1D(Network):
+    Config = ResNet1DConfig
+
+    def __init__(self, config: ResNet1DConfig, length: int, classes: int) -> None:
+        super().__init__(config, length, classes)
+        self.stacks = nn.Sequential(*residual_stacks(config))
+        self.head = selu_head(config.cnn_width * (length >> config.cnn_stacks), classes, config.dropout)
+
+    def forward(self, iq: Tensor) -> Tensor:
+        return self.head(self.stacks(as_image(iq)).flatten(1))

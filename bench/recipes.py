@@ -1,0 +1,46 @@
+"""Choosing a model's recipe: `python -m bench.recipes MODEL --data A B --vary rotate=any shift=0.25,flip=false`.
+
+Each variant is the model's defaults with that change. It prints validation accuracy, and never reads test frames.
+"""
+
+from argparse import ArgumentParser
+from typing import Any
+
+import torch
+
+import amc
+from amc.models import configure
+from amc.training.device import Lane, local_device
+from amc.training.feed import Feed
+from amc.training.job import Job, best_of
+from amc.training.loop import Training
+
+
+def settings(text: str) -> dict[str, Any]:
+    pairs = (pair.split("=") for pair in text.split(",") if pair)
+    return {name: None if (name, value) == ("min_train_snr", "none") else value for name, value in pairs}
+
+
+def main(model: str, data: list[str], base: str, vary: list[str], epochs: int, seeds: int) -> None:
+    torch.set_num_threads(1)
+    feeds = [Feed(amc.open_dataset(location), local_device()) for location in data]
+    for change in vary:
+        cells = []
+        for feed in feeds:
+            config = configure(model, settings(base) | settings(change), feed.dataset.length).model_dump()
+            for seed in range(seeds):
+                training = Training(Job(model=model, config=config, epochs=epochs, seed=seed), feed, Lane(feed.device))
+                training.run()
+                cells.append(f"{best_of(training.history).val_accuracy:.1%} in {training.seconds:.0f} s")
+        print(f"| {model} {base} | {change or 'unchanged'} | {' | '.join(cells)} |", flush=True)
+
+
+if __name__ == "__main__":
+    parser = ArgumentParser(description=__doc__)
+    parser.add_argument("model")
+    parser.add_argument("--data", nargs="+", required=True)
+    parser.add_argument("--base", default="", help="settings that every variant has")
+    parser.add_argument("--vary", nargs="+", default=[""])
+    parser.add_argument("--epochs", type=int, default=6)
+    parser.add_argument("--seeds", type=int, default=1)
+    main(**vars(parser.parse_args()))
