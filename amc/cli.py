@@ -57,16 +57,36 @@ def arguments(args: Namespace) -> dict[str, Any]:
     return options
 
 
-def add_training_options(parser: ArgumentParser) -> None:
+def add_recipe_options(parser: ArgumentParser, epochs: str) -> None:
     add = parser.add_argument
-    add("--epochs", type=whole_number(1), metavar="N", help="default: 30, or the paper's with recipe=paper")
+    add("--epochs", type=whole_number(1), metavar="N", help=epochs)
     add("--set", type=_setting, action="append", default=[], metavar="KEY=VALUE", help="fix a hyperparameter")
     add("--seed", type=whole_number(0), default=0, metavar="N", help="seed of training (default: 0)")
+
+
+def add_training_options(parser: ArgumentParser) -> None:
+    add_recipe_options(parser, epochs="default: 30, or the paper's with recipe=paper")
+    add = parser.add_argument
     add("--split", default="60/20/20", help="train/validation/test percentages (default: 60/20/20)")
     add("--split-seed", type=whole_number(0), default=0, metavar="N", help="seed of the split (default: 0)")
+    add_device_options(parser)
+
+
+def add_device_options(parser: ArgumentParser) -> None:
+    add = parser.add_argument
     add("--workers", type=whole_number(1), default=1, metavar="N", help="devices that share one training (default: 1)")
     add("--device", choices=("auto", "cpu", "gpu"), default="auto", help="default: GPUs if there are any")
     add("--address", help="the Ray cluster to join (default: RAY_ADDRESS, or this machine alone)")
+
+
+def add_parallel_options(parser: ArgumentParser) -> None:
+    add, count = parser.add_argument, whole_number(1)
+    add("--parallel", type=count, metavar="N", help="the most trials at once; with 1, a seed repeats a search")
+    add("--per-device", type=count, metavar="N", help="trials on each GPU or core (default: measured)")
+
+
+def add_code_option(parser: ArgumentParser) -> None:
+    parser.add_argument("--code", metavar="FILE.py", help="of a model of your own, if this machine has not run it")
 
 
 def command_line() -> str:
@@ -90,8 +110,8 @@ def run(main: Callable[[], None]) -> NoReturn:
     sys.exit(0)
 
 
-def _setting(text: str) -> tuple[str, str | None]:
+def _setting(text: str) -> tuple[str, str]:
     key, equals, value = (part.strip() for part in text.partition("="))
     if not (key and equals and value):
         raise ArgumentTypeError(f"{text!r} is not KEY=VALUE, such as lr=0.001")
-    return key, None if value.lower() == "none" else value
+    return key, value

@@ -15,7 +15,15 @@ from bench.plain import PlainBlock, PlainCTGNet, PlainFCT, PlainLTransformer, Pl
 
 
 def _selu_head(features: int, classes: int, dropout: nn.Module) -> list[nn.Module]:
-    return [nn.Linear(features, 128), nn.SELU(), dropout, nn.Linear(128, 128), nn.SELU(), dropout, nn.Linear(128, classes)]
+    return [
+        nn.Linear(features, 128),
+        nn.SELU(),
+        dropout,
+        nn.Linear(128, 128),
+        nn.SELU(),
+        dropout,
+        nn.Linear(128, classes),
+    ]
 
 
 def _normed(channels: int, width: int, kernel: Any, stride: int = 1) -> list[nn.Module]:
@@ -206,7 +214,10 @@ class CCNNAtten(nn.Module):
         super().__init__()
         n, self.heads = c.cnn_width, c.heads
         self.convs = nn.Sequential(
-            *(nn.Sequential(ComplexConv(n if i else 1, n), nn.BatchNorm1d(2 * n), nn.ReLU()) for i in range(c.cnn_stacks))
+            *(
+                nn.Sequential(ComplexConv(n if i else 1, n), nn.BatchNorm1d(2 * n), nn.ReLU())
+                for i in range(c.cnn_stacks)
+            )
         )
         self.calibration = nn.Sequential(nn.Linear(2 * n, n), nn.ReLU(), nn.Linear(n, 2 * n), nn.Sigmoid())
         self.qkv, self.out, self.norm = nn.Conv1d(2 * n, 3 * c.width, 3), nn.Linear(c.width, 2 * n), nn.LayerNorm(2 * n)
@@ -240,7 +251,9 @@ class LagNet(nn.Module):
 
     def forward(self, iq: Tensor) -> Tensor:
         signal = torch.complex(*iq.split(1, 1))
-        early, late, z = (F.conv1d(signal, torch.complex(*bank).unsqueeze(1), None, self.step, 8) for bank in self.banks)
+        early, late, z = (
+            F.conv1d(signal, torch.complex(*bank).unsqueeze(1), None, self.step, 8) for bank in self.banks
+        )
         product = early * late.conj()
         size, angle = product.abs().sqrt(), product.angle()
         waves = angle.cos(), angle.sin(), (2 * angle).cos(), (4 * angle).cos()

@@ -17,8 +17,7 @@ from amc.training.loop import Training
 
 
 def settings(text: str) -> dict[str, Any]:
-    pairs = (pair.split("=") for pair in text.split(",") if pair)
-    return {name: None if (name, value) == ("min_train_snr", "none") else value for name, value in pairs}
+    return dict(pair.split("=") for pair in text.split(",") if pair)
 
 
 def main(model: str, data: list[str], base: str, vary: list[str], epochs: int, seeds: int) -> None:

@@ -48,5 +48,5 @@ class EngineActor:
     def stop(self) -> None:
         self._engine.stop()
 
-    def score(self, job: "Job", checkpoint: "Checkpoint", frames: int) -> "Predictions":
+    def score(self, job: "Job", checkpoint: "Checkpoint", frames: int | None) -> "Predictions":
         return self._engine.score(job, checkpoint, frames)

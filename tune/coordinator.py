@@ -4,26 +4,23 @@ import math
 import pickle
 import time
 from collections import Counter, deque
-from dataclasses import asdict
 from typing import Any
 
 from amc.console import note
 from amc.errors import StorageError
 from amc.runs.tables import Status
 from amc.training.job import Report
-from tune.budget import Capacity, Plan
+from tune.budget import Capacity
 from tune.experiment import Experiment, Limits
 from tune.ledger import Ledger
 from tune.pool import Member, Pool
-from tune.proposals import candidates, choose
+from tune.strategy import Situation
 from tune.view import View
 
 _MAX_LOSSES = 3
 """A trial fails when its process dies this often without the trial getting any further."""
 _MAX_FAILURES = 8
 """The search stops when this many trials fail and no other has got through an epoch."""
-_TRIALS_AT_LEAST = 10
-"""Trials are preferred that are quick enough for this many to run to their end within `--time`."""
 _STOP_SECONDS = 10.0
 
 
@@ -46,8 +43,6 @@ class Coordinator:
         self._capacity: Capacity | None = None
         self.problem: BaseException | None = None
         """Why the search cannot go on to a winner."""
-        if ledger.plan:
-            self._announce(ledger.plan)
 
     @property
     def done(self) -> bool:
@@ -86,26 +81,26 @@ class Coordinator:
         if self._stopped_at is not None or self.problem or not (member and member.capacity):
             return None
         self._capacity = member.capacity
-        plan = self._ledger.plan or self._settle_plan(member.capacity)
-        number = self._queue.popleft() if self._queue else self._propose(plan, member.capacity)
+        number = self._queue.popleft() if self._queue else self._propose(member.capacity)
         if number is None:
             return None
         record = self._study.records[number]
         member.trials.add(key)
         self._active[key] = number, member
-        work = self._experiment.job(record.config, plan), self._experiment.checkpoint(record, plan)
+        work = self._experiment.job(record), self._experiment.checkpoint(record)
         return {"engine": member.name, "key": key, "work": pickle.dumps(work)}
 
     def receive(self, key: str, report: Report) -> bool:
         """Record a trial's report. Returns whether the trial goes on."""
         number, member = self._active[key]
-        assert self._ledger.plan
         before = len(self._study.records[number].history)
         self._study.note_progress(number, report)
         for evaluation in report.evaluations:
             if evaluation.epoch > before:
                 self._losses.pop(number, None)
-            if self._study.evaluate(number, evaluation, self._ledger.plan.epochs if self._experiment.prune else None):
+            self._study.evaluate(number, evaluation)
+            record = self._study.records[number]
+            if evaluation.epoch == len(record.history) and self._experiment.strategy.prunes(self._study, record):
                 self._finish(key, "pruned")
                 return False
         match report.outcome:
@@ -142,6 +137,7 @@ class Coordinator:
         number = self._release(key)
         self._study.finish(number, status, ended=self._ledger.seconds, node=capacity and capacity.node, error=error)
         self._view.finished(self._study.records[number])
+        self._exhausted = False  # Its result may make another trial worth starting.
         self._failures += status == "failed"
         if self._failures >= _MAX_FAILURES and not any(r.history and not r.error for r in self._study.records):
             self.abort(self._ledger.no_winner())
@@ -157,41 +153,23 @@ class Coordinator:
 
     def _seconds_left(self) -> float:
         """For training: what remains of the time, less the winner's test and results."""
-        left, plan = self._limits.seconds - self._ledger.seconds, self._ledger.plan
-        if left == math.inf or not (plan and self._capacity):
+        left = self._limits.seconds - self._ledger.seconds
+        if left == math.inf or not self._capacity:
             return left
-        leaders = self._study.leaders()
-        return left - plan.closing_seconds(self._capacity, self._experiment.cost(leaders[0].config) if leaders else 1)
+        return left - self._experiment.strategy.closing_seconds(self._study, self._capacity)
 
-    def _settle_plan(self, capacity: Capacity) -> Plan:
-        plan = self._experiment.full_plan.fitted(self._seconds_left(), capacity, self._experiment.paper["batch_size"])
-        self._study.set("plan", asdict(plan))
-        self._announce(plan)
-        return plan
-
-    def _announce(self, plan: Plan) -> None:
-        full = self._experiment.full_plan
-        cut = f", cut from {full.epochs} of {full.epoch_frames:,} to fit the --time that the search began with"
-        note(f"Each trial trains for up to {plan.epochs} epochs of {plan.epoch_frames:,} frames{cut * (plan != full)}.")
-
-    def _propose(self, plan: Plan, capacity: Capacity) -> int | None:
+    def _propose(self, capacity: Capacity) -> int | None:
         if not self._new_trials():
             return None
-        experiment, space = self._experiment, self._experiment.space
-        options = candidates(self._study, space, experiment.seed)
-        config: dict[str, Any] | None
-        if not self._study.records:
-            config = experiment.paper
-        elif self._limits.seconds == math.inf:
-            config = next(options, None)
-        else:
-            config = choose(
-                options,
-                lambda config: plan.trial_seconds(capacity, experiment.cost(config)),
-                preferred=self._limits.seconds * self._pool.slots / _TRIALS_AT_LEAST,
-                limit=self._seconds_left() if self._active or self._study.leaders() else math.inf,
-            )
-        if config is None:
-            self._exhausted = True
-            return None
-        return self._study.add(config, space.params(config), space.distributions)
+        running = (self._study.records[number] for number, _ in self._active.values())
+        situation = Situation(
+            capacity=capacity,
+            slots=self._pool.slots,
+            seconds=self._limits.seconds,
+            seconds_left=self._seconds_left(),
+            trials_left=self._new_trials(),
+            winner_in_sight=bool(self._study.leaders()) or any(record.eligible for record in running),
+        )
+        number = self._experiment.strategy.propose(self._study, situation)
+        self._exhausted = number is None
+        return number

@@ -71,7 +71,7 @@ class Engine:
     def stop(self) -> None:
         self._tasks.put(self._packer.stop)
 
-    def score(self, job: Job, checkpoint: Checkpoint, frames: int) -> Predictions:
+    def score(self, job: Job, checkpoint: Checkpoint, frames: int | None) -> Predictions:
         return self._call(lambda: score_on_test(job, checkpoint, self._packer.feed, frames)).result()
 
     def _call(self, function: Callable[[], T]) -> Future[T]:

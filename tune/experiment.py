@@ -1,20 +1,21 @@
-"""What a search is of, and how its trials become jobs."""
+"""What a study's trials run on, and how they become jobs."""
 
 import json
 import zlib
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 
 from amc.data.dataset import Dataset
 from amc.data.splits import Split
+from amc.errors import require_counts
+from amc.models.own import source_of
 from amc.runs.claim import CHECKPOINTS
-from amc.runs.tables import TrialRecord
+from amc.runs.tables import Task, TrialRecord
 from amc.storage import Folder
 from amc.training.checkpoint import Checkpoint
 from amc.training.device import DeviceKind
-from amc.training.job import Job
-from tune.budget import Plan, relative_cost
-from tune.space import Space
+from amc.training.job import ALL_SNRS, Band, Job
+from tune.strategy import Strategy
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -22,33 +23,29 @@ class Experiment:
     folder: Folder
     dataset: Dataset
     split: Split
-    space: Space
-    paper: dict[str, Any]
-    """The configuration of trial 0."""
-    full_plan: Plan
-    """Before it is fitted to the time."""
-    seed: int
-    prune: bool
+    strategy: Strategy
+    band: Band = ALL_SNRS
+    other_splits: Mapping[str | None, Split] = field(default_factory=dict)
+    """By role, for the trials that do not take `split`."""
 
-    def job(self, config: dict[str, Any], plan: Plan) -> Job:
-        """Every trial has the same seed, so that they differ in their hyperparameters and not in their luck."""
+    def job(self, task: Task) -> Job:
         return Job(
-            model=self.space.model,
-            config=config,
-            seed=self.seed,
-            split=self.split,
-            epochs=plan.epochs,
-            epoch_frames=plan.epoch_frames,
-            val_frames=plan.val_frames,
+            model=task.model,
+            config=task.config,
+            seed=task.seed,
+            split=self.other_splits.get(task.role, self.split),
+            epochs=task.planned_epochs,
+            epoch_frames=task.epoch_frames,
+            val_frames=task.val_frames,
+            band=self.band,
+            code=source_of(task.model),
         )
 
-    def checkpoint(self, record: TrialRecord, plan: Plan) -> Checkpoint:
-        """Named for the job too: a crash may forget a trial's start, and give its number to another."""
-        digest = zlib.crc32(json.dumps([record.config, vars(plan)], sort_keys=True).encode())
+    def checkpoint(self, record: TrialRecord) -> Checkpoint:
+        """Named for the task too: a crash may forget a trial's start, and give its number to another."""
+        task = [record.model, record.config, record.seed, record.role, record.planned_epochs, record.epoch_frames]
+        digest = zlib.crc32(json.dumps([*task, record.val_frames], sort_keys=True).encode())
         return Checkpoint(self.folder / CHECKPOINTS, f"trial-{record.trial}-{digest:08x}.safetensors")
-
-    def cost(self, config: dict[str, Any]) -> float:
-        return relative_cost(self.space.model, config, self.paper, self.dataset.length)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -63,7 +60,10 @@ class Limits:
 class Placement:
     """Where and how many at once. It may change from one sitting to the next."""
 
-    device: DeviceKind
-    workers: int
-    parallel: float
-    per_device: int | None
+    device: DeviceKind = "auto"
+    workers: int = 1
+    parallel: int | None = None
+    per_device: int | None = None
+
+    def __post_init__(self) -> None:
+        require_counts(workers=self.workers, parallel=self.parallel, per_device=self.per_device)

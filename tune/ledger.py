@@ -7,11 +7,9 @@ from collections.abc import Callable, Collection
 from amc.errors import UserError
 from amc.runs.claim import CHECKPOINTS
 from amc.runs.tables import write_trials
-from tune.budget import Plan
 from tune.experiment import Experiment
 from tune.study import Study
 
-KEPT_LEADERS = 3
 _LEAST_INTERVAL = 1.0
 _TIME_SHARE = 0.05
 """Of the driver's time, at most, goes to rewriting the tables."""
@@ -32,11 +30,6 @@ class Ledger:
     def seconds(self) -> float:
         return self.seconds_before + time.monotonic() - self._began
 
-    @property
-    def plan(self) -> Plan | None:
-        stored = self.study.get("plan")
-        return Plan(**stored) if stored else None
-
     def publish(self, running: Collection[int] = (), *, when_due: bool = False) -> None:
         """Commit the study, and only then rewrite the tables and delete checkpoints that it no longer needs."""
         started = time.monotonic()
@@ -56,13 +49,13 @@ class Ledger:
     def no_winner(self) -> UserError:
         causes = Counter(record.error for record in self.study.records if record.error).most_common(1)
         cause = f" {causes[0][1]} failed with: {causes[0][0]}" if causes else ""
-        return UserError(f"No trial was completed.{cause} See {self._experiment.folder / 'trials.parquet'}.")
+        within = "" if all(record.eligible for record in self.study.records) else " within the constraints"
+        return UserError(f"No trial{within} was completed.{cause} See {self._experiment.folder / 'trials.parquet'}.")
 
     def _delete_spare_checkpoints(self) -> None:
-        if plan := self.plan:
-            needed = self.study.leaders()[:KEPT_LEADERS] + [self.study.records[n] for n in self.study.unfinished()]
-            names = {self._experiment.checkpoint(record, plan).name for record in needed}
-            folder = self._experiment.folder / CHECKPOINTS
-            for name in set(folder.names()) - names:
-                if name.startswith("trial-") and name.endswith(".safetensors"):
-                    folder.delete(name)
+        experiment, study = self._experiment, self.study
+        needed = experiment.strategy.worth_keeping(study) + [study.records[n] for n in study.unfinished()]
+        folder = experiment.folder / CHECKPOINTS
+        for name in set(folder.names()) - {experiment.checkpoint(record).name for record in needed}:
+            if name.startswith("trial-") and name.endswith(".safetensors"):
+                folder.delete(name)

@@ -81,7 +81,7 @@ class Pool:
         for member in idle[: len(self._members) - wanted]:
             self.remove(member)
 
-    def score(self, job: Job, checkpoint: Checkpoint, frames: int) -> Predictions:
+    def score(self, job: Job, checkpoint: Checkpoint, frames: int | None) -> Predictions:
         """The predictions of a finished job on test, from whichever engine lives to give them."""
         for _ in range(_MAX_FAILED_STARTS):
             while not self.ready:

@@ -1,6 +1,5 @@
 """The one record of a search: an Optuna study. Every table is derived from it."""
 
-import math
 from collections.abc import Collection
 from dataclasses import asdict, replace
 from typing import Any
@@ -9,14 +8,13 @@ import optuna
 from optuna.distributions import BaseDistribution
 from optuna.trial import FrozenTrial, TrialState
 
-from amc.runs.tables import Status, TrialRecord
+from amc.runs.tables import Status, Task, TrialRecord
 from amc.storage import Folder
 from amc.training.job import Evaluation, Report
 from tune.journal import Journal
 
 optuna.logging.set_verbosity(optuna.logging.ERROR)
 
-PAPER_TRIAL = 0
 _STATES: dict[Status, TrialState] = {
     "complete": TrialState.COMPLETE,
     "pruned": TrialState.PRUNED,
@@ -36,6 +34,7 @@ class Study:
         self._id = self._storage.get_study_id_from_name("search")
         self.records = [_record(trial) for trial in self._study.get_trials(deepcopy=False)]
         """By trial number. An unfinished trial is `interrupted` here; `table` knows which are running."""
+        self._rank()
 
     def snapshot(self) -> optuna.Study:
         """For a sampler. An Optuna study caches its trials until its next `ask`, which is never called here."""
@@ -47,29 +46,23 @@ class Study:
     def set(self, name: str, value: Any) -> None:
         self._study.set_user_attr(name, value)
 
-    def add(self, config: dict[str, Any], params: dict[str, Any], space: dict[str, BaseDistribution]) -> int:
+    def add(self, task: Task, params: dict[str, Any], space: dict[str, BaseDistribution]) -> int:
         """A new trial, as one line of the journal, so that it is recorded whole or not at all."""
         trial = optuna.trial.create_trial(
             state=TrialState.RUNNING,
             params=params,
             distributions={name: space[name] for name in params},
-            user_attrs={"config": config},
+            user_attrs={"task": asdict(task)},
         )
         self._study.add_trial(trial)
         self.records.append(replace(_record(trial), trial=len(self.records)))
         return len(self.records) - 1
 
-    def evaluate(self, number: int, evaluation: Evaluation, epochs: int | None) -> bool:
-        """Record an epoch, and tell whether to prune a trial that is planned for `epochs`; never, given None."""
+    def evaluate(self, number: int, evaluation: Evaluation) -> None:
         trial_id = self._trial_id(number)
         self._storage.set_trial_user_attr(trial_id, f"epoch {evaluation.epoch}", asdict(evaluation))
         self._storage.set_trial_intermediate_value(trial_id, evaluation.epoch, evaluation.val_accuracy)
         self._refresh(number)
-        if epochs is None or evaluation.epoch >= epochs or evaluation.epoch < len(self.records[number].history):
-            return False
-        # Asynchronous successive halving: the better half goes on at a quarter, and again at half way.
-        pruner = optuna.pruners.SuccessiveHalvingPruner(min_resource=math.ceil(epochs / 4), reduction_factor=2)
-        return pruner.prune(self._study, self._storage.get_trial(trial_id)) and number != PAPER_TRIAL
 
     def note_progress(self, number: int, report: Report) -> None:
         if report.parameters is not None:
@@ -83,16 +76,21 @@ class Study:
         values = None if status == "failed" else [record.val_accuracy]
         self._storage.set_trial_state_values(trial_id, _STATES[status], values)
         self._refresh(number)
+        self._rank()
 
     def unfinished(self) -> list[int]:
         return [record.trial for record in self.records if record.status == "interrupted"]
 
     def leaders(self) -> list[TrialRecord]:
-        """The complete trials, best first. A pruned score is never ranked against them."""
-        return sorted((r for r in self.records if r.status == "complete"), key=lambda r: -r.val_accuracy)
+        """The trials that may win, best first. A pruned score is never ranked against them."""
+        return self._leaders
 
     def table(self, running: Collection[int]) -> list[TrialRecord]:
         return [replace(r, status="running") if r.trial in running else r for r in self.records]
+
+    def _rank(self) -> None:
+        complete = (r for r in self.records if r.status == "complete" and r.eligible)
+        self._leaders = sorted(complete, key=lambda record: -record.val_accuracy)
 
     def _trial_id(self, number: int) -> int:
         return self._storage.get_trial_id_from_study_id_trial_number(self._id, number)
@@ -106,7 +104,7 @@ def _record(trial: FrozenTrial) -> TrialRecord:
     return TrialRecord(
         trial=trial.number,
         status=_STATUSES.get(trial.state, "interrupted"),
-        config=attributes["config"],
+        **attributes["task"],
         history=[Evaluation(**attributes[f"epoch {epoch}"]) for epoch in sorted(trial.intermediate_values)],
         **attributes.get("end", {}),
         **attributes.get("progress", {}),

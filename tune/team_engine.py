@@ -40,7 +40,7 @@ class TeamEngine:
     def stop(self) -> None:
         self._stopping = True
 
-    def score(self, job: Job, checkpoint: Checkpoint, frames: int) -> Predictions:
+    def score(self, job: Job, checkpoint: Checkpoint, frames: int | None) -> Predictions:
         return self._trials.submit(self._team.score, job, checkpoint, frames).result()[0]
 
     def _train(self, key: str, job: Job, checkpoint: Checkpoint) -> None:

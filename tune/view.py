@@ -16,9 +16,9 @@ from amc.console import console, note
 from amc.runs.run import show
 from amc.runs.tables import TrialRecord
 from tune.experiment import Limits
-from tune.study import PAPER_TRIAL, Study
+from tune.study import Study
 
-_LEADERS, _RUNNING = 5, 6
+_LEADERS, _RUNNING, _COLUMNS = 5, 6, 7
 _REFRESH_SECONDS, _LOG_SECONDS = 0.5, 30.0
 
 
@@ -41,7 +41,7 @@ class View:
         if record.status == "failed":
             note(f"Trial {record.trial} failed: {record.error}")
         elif not self._live:
-            settings = " ".join(f"{name}={show(record.config[name])}" for name in self._searched)
+            settings = " ".join(f"{name}={_value(record, name)}" for name in self._searched)
             score = f"epoch {len(record.history)}: {record.val_accuracy:.2%}"
             note(f"Trial {record.trial} {record.status}, {score}  {settings}")
 
@@ -64,18 +64,22 @@ class View:
 
     def _table(self, records: list[TrialRecord]) -> Table:
         table = Table(box=None, pad_edge=False, collapse_padding=True, header_style="dim")
-        for name in ("trial", "status", "epoch", "val", *self._searched):
+        for name in ("trial", "status", "epoch", "val", *self._searched[:_COLUMNS]):
             table.add_column(name.replace("_", "\n", 1), justify="right")
         for record in records:
             table.add_row(
-                "paper" if record.trial == PAPER_TRIAL else str(record.trial),
+                str(record.trial),
                 record.status,
                 str(len(record.history)),
                 f"{record.val_accuracy:.1%}" if record.history else "",
-                *(show(record.config[name]) for name in self._searched),
+                *(Text(_value(record, name)) for name in self._searched[:_COLUMNS]),
                 style="bold" if record.status == "complete" and record is records[0] else None,
             )
         return table
+
+
+def _value(record: TrialRecord, name: str) -> str:
+    return show((vars(record) | record.config)[name])
 
 
 def _clock(seconds: float) -> str:

@@ -37,14 +37,18 @@ _ERRATA = {
 }
 
 
+def recognise(classes: Sequence[str], snrs: Sequence[float], length: int, frames: int) -> str | None:
+    """The RadioML dataset that has exactly this shape."""
+    for name, layout in LAYOUTS.items():
+        shape = layout.classes, list(layout.snrs), layout.length, len(classes) * len(snrs) * layout.per_cell
+        if (tuple(classes), list(snrs), length, frames) == shape:
+            return name
+    return None
+
+
 def errata(classes: Sequence[str], snrs: Sequence[float], length: int, frames: int) -> list[str]:
-    """Those of the RadioML dataset that has exactly this shape."""
-    return [
-        f"This has the shape of {layout.title}. Known errata: {_ERRATA[name]}"
-        for name, layout in LAYOUTS.items()
-        if (tuple(classes), list(snrs), length) == (layout.classes, list(layout.snrs), layout.length)
-        and frames == len(classes) * len(snrs) * layout.per_cell
-    ]
+    name = recognise(classes, snrs, length, frames)
+    return [f"This has the shape of {LAYOUTS[name].title}. Known errata: {_ERRATA[name]}"] if name else []
 
 
 def class_order(names: Iterable[str], length: int) -> list[str]:

@@ -3,15 +3,20 @@
 import os
 from collections.abc import Mapping, Sequence
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import safetensors.torch
 from torch import Tensor, nn
 
 from amc.errors import UserError
 from amc.models import configure, network_class
+from amc.models.own import remember, with_code
 from amc.storage import Folder
 from amc.training.transforms import unit_power
+
+if TYPE_CHECKING:
+    from amc.data.dataset import Dataset
+    from amc.training.job import Job
 
 _WEIGHTS, _DESCRIPTION = "model.safetensors", "model.json"
 
@@ -26,6 +31,16 @@ class Classifier(nn.Module):
         self.network = network_class(model)(self.config, length, len(classes))
         self.trained_on: dict[str, Any] = {}
         """The dataset's name and fingerprint, and the split."""
+        self.temperature = 1.0
+        """Divides the logits, so that their softmax is calibrated."""
+        self.level = 1.0
+        """The RMS amplitude of a typical frame of that dataset."""
+
+    @classmethod
+    def untrained(cls, job: "Job", dataset: "Dataset") -> "Classifier":
+        if job.code is not None:
+            remember(job.code)
+        return cls(job.model, job.config, dataset.length, dataset.classes)
 
     @cached_property
     def parameter_count(self) -> int:
@@ -35,10 +50,10 @@ class Classifier(nn.Module):
         return unit_power(iq) if self.config.normalize else iq
 
     def forward(self, iq: Tensor) -> Tensor:
-        return self.network(self.preprocess(iq))
+        return self.network(self.preprocess(iq)) / self.temperature
 
     def save(self, folder: Folder) -> None:
-        weights = {name: value.cpu().contiguous() for name, value in self.state_dict().items()}
+        weights = {name: value.to("cpu", copy=True).contiguous() for name, value in self.state_dict().items()}
         folder.delete(_DESCRIPTION)  # so that new weights are never read with an old description
         folder.write(_WEIGHTS, safetensors.torch.save(weights))
         description = {
@@ -47,21 +62,30 @@ class Classifier(nn.Module):
             "length": self.length,
             "classes": self.classes,
             "preprocessing": "unit_power" if self.config.normalize else "none",
+            "level": self.level,
+            "temperature": self.temperature,
             "trained_on": self.trained_on,
         }
         folder.write_json(_DESCRIPTION, description)
 
     @classmethod
-    def load(cls, location: str | os.PathLike[str]) -> "Classifier":
-        """From a MODEL_DIR, or from the `best` of a run. The result is on the CPU, ready to evaluate."""
+    def load(cls, location: str | os.PathLike[str], code: str | os.PathLike[str] | None = None) -> "Classifier":
+        """From a MODEL_DIR, or from the `best` of a run. The result is on the CPU, ready to evaluate.
+
+        `code` is the file of a user's own model, needed on a machine that has not run it before.
+        """
         folder = Folder.at(location)
         if not folder.has(_DESCRIPTION):
             folder /= "best"
         if not (folder.has(_DESCRIPTION) and folder.has(_WEIGHTS)):
             raise UserError(f"{location} holds no model. Give the best/ folder of a finished run.")
         saved = folder.read_json(_DESCRIPTION)
-        classifier = cls(saved["model"], saved["config"], saved["length"], saved["classes"])
-        classifier.trained_on = saved["trained_on"]
+        try:
+            classifier = cls(with_code(saved["model"], code), saved["config"], saved["length"], saved["classes"])
+            classifier.trained_on = saved["trained_on"]
+            classifier.temperature, classifier.level = (float(saved.get(key, 1)) for key in ("temperature", "level"))
+        except (KeyError, TypeError, ValueError, AttributeError):
+            raise UserError(f"{folder / _DESCRIPTION} is damaged.") from None
         try:
             classifier.load_state_dict(safetensors.torch.load(folder.read(_WEIGHTS)))
         except (safetensors.SafetensorError, RuntimeError):

@@ -3,23 +3,31 @@
 from dataclasses import asdict
 from typing import Any
 
+import numpy as np
+
 from amc.console import note
 from amc.data.dataset import Dataset
 from amc.data.options import Data, Selection
 from amc.data.prepare import Location, open_dataset
 from amc.data.splits import PARTS, Split
 from amc.errors import UserError, unknown
+from amc.evaluation.class_names import match_classes
 from amc.evaluation.classifier import Classifier
 from amc.evaluation.scoring import predict_frames
 from amc.training.device import local_device
 from amc.training.feed import Feed
 
 
-def evaluate(model_dir: Location, data: Location | Data | Dataset, *, split: str = "test") -> dict[str, Any]:
-    """`accuracy`, `f1`, `recall` and `by_snr` on one part of the split that the model was trained with."""
+def evaluate(
+    model_dir: Location, data: Location | Data | Dataset, *, split: str = "test", code: Location | None = None
+) -> dict[str, Any]:
+    """`accuracy`, `f1`, `recall` and `by_snr` on one part of the split that the model was trained with.
+
+    Frames of the classes that the model does not know are left out, and those classes listed as `unmatched`.
+    """
     if split not in (*PARTS, "all"):
         raise unknown("split", split, (*PARTS, "all"))
-    classifier = Classifier.load(model_dir)
+    classifier = Classifier.load(model_dir, code)
     dataset = open_dataset(data)
     origin = classifier.trained_on
     same_data = origin["fingerprint"] == dataset.manifest["fingerprint"]
@@ -29,14 +37,24 @@ def evaluate(model_dir: Location, data: Location | Data | Dataset, *, split: str
         raise UserError(
             f"The model takes frames of {classifier.length} samples, and {dataset.name} has {dataset.length}."
         )
-    if strangers := [name for name in dataset.classes if name not in classifier.classes]:
-        names = ", ".join(strangers)
-        raise UserError(f"The model does not know these classes of {dataset.name}: {names}. Choose with --classes.")
+    matched = match_classes(dataset.classes, classifier.classes)
+    unmatched = [name for name in dataset.classes if name not in matched]
+    if not matched:
+        raise UserError(
+            f"No class of {dataset.name} ({', '.join(unmatched)}) is one of the model's "
+            f"({', '.join(classifier.classes)}). Name numbered classes with --class-names."
+        )
+    if unmatched:
+        note(f"Left out, since the model has no class of that name: {', '.join(unmatched)}.")
     if not same_data:
         note(f"The model was trained on other data, {origin['name']}. Frames in both would inflate the score.")
     parts = Split.parse(origin["split"], origin["split_seed"])
     ids = dataset.ids if split == "all" else parts.ids(dataset)[split]
-    predictions = predict_frames(classifier, Feed(dataset, local_device()), ids)
+    ids = ids[np.isin(dataset.classes, list(matched))[dataset.labels[ids]]]
+    if not len(ids):
+        raise UserError(f"The {split} split of {dataset.name} has no frame of the model's classes. Try --split all.")
+    names = [matched.get(name, classifier.classes[0]) for name in dataset.classes]  # No unmatched frame is left.
+    predictions = predict_frames(classifier, Feed(dataset, local_device()), ids, names)
     by_snr = predictions.by_snr()
     return {
         **asdict(predictions.scores),
@@ -46,4 +64,6 @@ def evaluate(model_dir: Location, data: Location | Data | Dataset, *, split: str
         },
         "frames": len(ids),
         "dataset": dataset.name,
+        "matched": matched,
+        "unmatched": unmatched,
     }

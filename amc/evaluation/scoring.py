@@ -39,6 +39,9 @@ class Predictions:
     true: np.ndarray
     predicted: np.ndarray
     confidence: np.ndarray
+    temperature: float
+    level: float
+    """These two are the classifier's."""
 
     @property
     def scores(self) -> Scores:
@@ -52,12 +55,12 @@ class Predictions:
         return {"snr": snrs, "accuracy": hits / frames, "frames": frames}
 
 
-def predict_frames(classifier: Classifier, feed: Feed, ids: Ids) -> Predictions:
-    """In float32. The dataset's classes must be among the classifier's."""
+def predict_frames(classifier: Classifier, feed: Feed, ids: Ids, names: list[str] | None = None) -> Predictions:
+    """In float32. `names` are the classifier's for the dataset's classes, where they differ."""
     dataset = feed.dataset
     tops = [logits.softmax(1).max(1) for logits in batched_logits(classifier.to(feed.device), feed, ids)]
     confidence, predicted = (torch.cat(column).cpu().numpy() for column in zip(*tops, strict=True))
-    labels = np.array([classifier.classes.index(name) for name in dataset.classes])
+    labels = np.array([classifier.classes.index(name) for name in names or dataset.classes])
     return Predictions(
         classes=classifier.classes,
         id=ids,
@@ -65,4 +68,6 @@ def predict_frames(classifier: Classifier, feed: Feed, ids: Ids) -> Predictions:
         true=labels[dataset.labels[ids]],
         predicted=predicted,
         confidence=confidence,
+        temperature=classifier.temperature,
+        level=classifier.level,
     )

@@ -1,7 +1,7 @@
 """The models, by name."""
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import Any, get_args
 
 from pydantic import ValidationError
 
@@ -20,6 +20,7 @@ from amc.models.lcnn import LCNN
 from amc.models.lstm import LSTM
 from amc.models.ltransformer import LTransformer
 from amc.models.mcldnn import MCLDNN
+from amc.models.own import is_own, own_network
 from amc.models.resnet1d import ResNet1D
 from amc.models.ticnn import TiCNN
 from amc.models.vgg import VGG
@@ -47,6 +48,8 @@ _PLAIN_RECIPE: dict[str, Any] = {"schedule": "constant", "weight_decay": 0.0, "n
 
 
 def network_class(model: str) -> type[Network]:
+    if is_own(model):
+        return own_network(model)
     if model not in MODELS:
         raise unknown("model", model, MODELS)
     return MODELS[model]
@@ -57,12 +60,24 @@ def parse_settings(model: str, settings: Mapping[str, Any]) -> dict[str, Any]:
     schema = network_class(model).Config
     for name in settings:
         if name not in schema.model_fields:
-            raise unknown(f"hyperparameter of {model}", name, schema.model_fields)
+            raise unknown(f"hyperparameter of {short_name(model)}", name, schema.model_fields)
+    optional = [name for name in settings if type(None) in get_args(schema.model_fields[name].annotation)]
+    settings = {**settings, **{name: None for name in optional if str(settings[name]).lower() == "none"}}
     try:
         return schema(**settings).model_dump(exclude_unset=True)
     except ValidationError as error:
         problems = [f"{e['loc'][0]}={e['input']} is not valid: {e['msg'].lower()}." for e in error.errors()]
         raise UserError(" ".join(problems)) from None
+
+
+def typed_settings(models: Sequence[str], settings: Mapping[str, Any]) -> dict[str, Any]:
+    """`parse_settings` for several models, of which at least one must have each hyperparameter."""
+    owners = {name: model for model in models for name in network_class(model).Config.model_fields}
+    return {name: parse_settings(owners.get(name, models[0]), {name: value})[name] for name, value in settings.items()}
+
+
+def settings_for(model: str, settings: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in settings.items() if name in network_class(model).Config.model_fields}
 
 
 def configure(model: str, settings: Mapping[str, Any], length: int) -> Config:
@@ -71,7 +86,7 @@ def configure(model: str, settings: Mapping[str, Any], length: int) -> Config:
     recipe = _PLAIN_RECIPE | schema.PAPER_RECIPE if settings.get("recipe") == "paper" else schema.TUNED_RECIPE
     given = parse_settings(model, settings)
     values = schema(**(schema.defaults(length) | recipe | given)).model_dump()
-    if "stride" in values:  # Whichever of the two was not given makes way for the other.
+    if model in MODELS and "stride" in values:  # Whichever of the two was not given makes way for the other.
         if "stride" not in given:
             values["stride"] = min(values["stride"], values["window"])
         elif "window" not in given:
@@ -82,3 +97,8 @@ def configure(model: str, settings: Mapping[str, Any], length: int) -> Config:
     except ValueError as error:
         raise UserError(f"{model} cannot be built: {error}. Change it with --set.") from None
     return config
+
+
+def short_name(model: str) -> str:
+    """Without the digest that ends the name of a user's own model."""
+    return model.rpartition("@")[0] if is_own(model) else model

@@ -43,7 +43,9 @@ class ConsCNN(Network):
         self.stages, channels = nn.Sequential(), 1
         for stage in range(config.cnn_stacks):
             width = config.cnn_width << stage
-            self.stages.append(nn.Sequential(normed_conv(channels, width, (3, 3)), nn.MaxPool2d(2), nn.ReLU(inplace=True)))
+            self.stages.append(
+                nn.Sequential(normed_conv(channels, width, (3, 3)), nn.MaxPool2d(2), nn.ReLU(inplace=True))
+            )
             channels = width
         self.head = nn.Sequential(
             nn.Linear(channels * (config.bins >> config.cnn_stacks) ** 2, 128),

@@ -6,7 +6,7 @@ cancels the phase. A dilated CNN reads those products. Beside it, the spectral l
 second and fourth powers show what only a whole frame can: a carrier, and the order of a constellation's symmetry.
 """
 
-from typing import Any
+from typing import Any, ClassVar
 
 import torch
 from pydantic import Field
@@ -24,6 +24,15 @@ _SEGMENT = 128
 
 
 class LagNetConfig(Config):
+    TUNED_RECIPE: ClassVar[dict[str, Any]] = {
+        "lr": 1e-2,
+        "batch_size": 64,
+        "rotate": "any",
+        "shift": 0.5,
+        "label_smoothing": 0.1,
+        "averaging": 0.1,
+    }
+
     filters: int = Field(16, ge=1)
     """Pairs of them."""
     step: int = Field(2, ge=1)

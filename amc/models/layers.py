@@ -25,7 +25,9 @@ def as_sequence(image: Tensor) -> Tensor:
 def normed_conv(channels: int, width: int, kernel: tuple[int, int], stride: int = 1, dilation: int = 1) -> nn.Module:
     """A padded convolution and BatchNorm."""
     padding = (dilation * (kernel[0] // 2), dilation * (kernel[1] // 2))
-    return nn.Sequential(nn.Conv2d(channels, width, kernel, stride, padding, dilation, bias=False), nn.BatchNorm2d(width))
+    return nn.Sequential(
+        nn.Conv2d(channels, width, kernel, stride, padding, dilation, bias=False), nn.BatchNorm2d(width)
+    )
 
 
 def as_real(weight: Tensor) -> Tensor:

@@ -18,19 +18,19 @@ CHECKPOINTS = "checkpoints"
 IDENTITY = "run.json"
 _OUTPUTS = {
     *(f"{table}.parquet" for table in ("trials", "history", "by_snr", "confusion", "predictions")),
-    *("summary.json", "report.html", "study.journal", "best", CHECKPOINTS),
+    *("summary.json", "about.json", "report.html", "study.journal", "best", CHECKPOINTS),
 }
 
 
 def identify(command: str, model: str, dataset: Dataset, split: Split, **options: Any) -> dict[str, Any]:
     """What makes a run the same experiment, keyed as the user would name it."""
-    named = {f"--{name}": value for name, value in options.items()}
+    named = {f"--{name.replace('_', '-')}": value for name, value in options.items()}
     data = {"--data": f"fingerprint {dataset.fingerprint}", "--split": str(split), "--split-seed": split.seed}
     return {"command": command, "model": model, **data, **named}
 
 
 @contextmanager
-def claim(folder: Folder, identity: dict[str, Any]) -> Iterator[Callable[[], None]]:
+def claim(folder: Folder, identity: dict[str, Any], *also_writes: str) -> Iterator[Callable[[], None]]:
     """Hold `folder` for a new run, or for continuing the run of the same `identity` that it holds.
 
     Yields a function that raises if the hold has been lost, which only an object store allows.
@@ -43,7 +43,7 @@ def claim(folder: Folder, identity: dict[str, Any]) -> Iterator[Callable[[], Non
                     f"{folder} holds a different run: {'; '.join(differences)}. "
                     "Repeat its command to continue it, or choose another --out."
                 )
-        elif foreign := _OUTPUTS.intersection(folder.names()):
+        elif foreign := {*_OUTPUTS, *also_writes}.intersection(folder.names()):
             raise UserError(f"{folder} holds a {min(foreign)} that is not this run's. Choose another --out.")
         else:
             folder.write_json(IDENTITY, identity)

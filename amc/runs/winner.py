@@ -11,6 +11,7 @@ import amc
 from amc.data.dataset import Dataset
 from amc.data.splits import thin
 from amc.errors import UserError
+from amc.evaluation.calibration import calibrate_confidence
 from amc.evaluation.classifier import Classifier
 from amc.evaluation.scoring import Predictions, predict_frames
 from amc.runs.run import SUMMARY, Run
@@ -26,7 +27,7 @@ def load_winner(job: Job, checkpoint: Checkpoint, dataset: Dataset) -> Classifie
     state = checkpoint.load()
     if state is None:
         raise UserError(f"The winner's weights, {checkpoint.folder / checkpoint.name}, have been deleted.")
-    classifier = Classifier(job.model, job.config, dataset.length, dataset.classes)
+    classifier = Classifier.untrained(job, dataset)
     classifier.load_state_dict(state.tensors["best"])
     classifier.trained_on = {
         "name": dataset.name,
@@ -40,9 +41,9 @@ def load_winner(job: Job, checkpoint: Checkpoint, dataset: Dataset) -> Classifie
 
 def score_on_test(job: Job, checkpoint: Checkpoint, feed: Feed, frames: int | None = None) -> Predictions:
     """The only place where a run reads test frames."""
-    ids = feed.split(job.split)["test"]
-    classifier = load_winner(job, checkpoint, feed.dataset)
-    return predict_frames(classifier, feed, thin(ids, frames or len(ids)))
+    parts, classifier = feed.split(job.split), load_winner(job, checkpoint, feed.dataset)
+    calibrate_confidence(classifier, feed, thin(parts["val"], job.val_frames or len(parts["val"])))
+    return predict_frames(classifier, feed, thin(parts["test"], frames or len(parts["test"])))
 
 
 def write_winner(
@@ -53,17 +54,22 @@ def write_winner(
     winner: TrialRecord,
     test: Predictions,
     details: dict[str, Any],
+    *,
+    report: bool = True,
 ) -> Run:
     """The summary is written last: where it exists, the other files are whole and belong to it."""
-    from amc.runs.report import render_report
+    from amc.reports.runs import run_report
 
     folder.delete(SUMMARY)
-    load_winner(job, checkpoint, dataset).save(folder / "best")
+    classifier = load_winner(job, checkpoint, dataset)
+    classifier.temperature, classifier.level = test.temperature, test.level
+    classifier.save(folder / "best")
     write_predictions(folder, test)
     parts = job.split.ids(dataset)
-    val = thin(parts["val"], job.val_frames or len(dataset))
+    val = job.scored(parts["val"], dataset.snrs)
     summary = {
         "model": job.model,
+        "best_model": job.model,
         "best_trial": winner.trial,
         "config": winner.config,
         "parameters": winner.parameters,
@@ -86,7 +92,8 @@ def write_winner(
         },
         **details,
     }
-    folder.write("report.html", render_report(Run(folder, summary)).encode())
+    if report:
+        folder.write("report.html", run_report(Run(folder, summary)).html().encode())
     folder.write_json(SUMMARY, summary)
     return Run.open(folder.location)
 

@@ -1,9 +1,35 @@
 """What to train, and what training reports. Both are plain data that travel between processes."""
 
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
-from amc.data.splits import Split
+import numpy as np
+
+from amc.data.source import Ids
+from amc.data.splits import Split, thin
+
+
+class Band(NamedTuple):
+    """A range of SNRs, ends included."""
+
+    low: float | None = None
+    high: float | None = None
+
+    def holds(self, snrs: np.ndarray) -> np.ndarray:
+        held = np.ones(len(snrs), bool)
+        if self.low is not None:
+            held &= snrs >= self.low
+        if self.high is not None:
+            held &= snrs <= self.high
+        return held
+
+    def __str__(self) -> str:
+        if self.low is None:
+            return "all SNRs" if self.high is None else f"{self.high:g} dB and below"
+        return f"{self.low:g} dB and above" if self.high is None else f"{self.low:g} to {self.high:g} dB"
+
+
+ALL_SNRS = Band()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -18,6 +44,15 @@ class Job:
     """Training frames in an epoch; by default, as many as the training split holds."""
     val_frames: int | None = None
     """Score on this many validation frames, the same ones for every job; by default, on all."""
+    band: Band = ALL_SNRS
+    """Of the validation frames that are scored."""
+    code: str | None = field(default=None, repr=False)
+    """The text of the file that a user's own model is in."""
+
+    def scored(self, val: Ids, snrs: np.ndarray) -> Ids:
+        """Those of the validation frames that judge this job. `snrs` runs by id."""
+        val = val[self.band.holds(snrs[val])]
+        return thin(val, self.val_frames or len(val))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,6 +67,8 @@ class Evaluation:
     """Since the training began, not counting time when it was stopped."""
     frames_per_second: float
     """Training frames over the whole epoch's time, validation included."""
+    seconds_per_step: float = 0.0
+    """Without validation."""
 
 
 Outcome = Literal["running", "complete", "interrupted", "failed", "lost", "halted"]

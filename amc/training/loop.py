@@ -11,7 +11,6 @@ import torch
 
 from amc.data.dataset import Dataset
 from amc.data.source import Ids
-from amc.data.splits import thin
 from amc.errors import UserError
 from amc.evaluation.classifier import Classifier
 from amc.evaluation.metrics import Scores, confusion_matrix
@@ -71,7 +70,7 @@ class Training:
         self._began = time.monotonic()
         dataset, parts = feed.dataset, feed.split(job.split)
         self._pool = training_pool(dataset, parts["train"], job.config["min_train_snr"])
-        self._val = thin(parts["val"], job.val_frames or len(parts["val"]))[peers.share]
+        self._val = job.scored(parts["val"], dataset.snrs)[peers.share]
         self.epoch_frames = job.epoch_frames or len(parts["train"])
         self.steps_per_epoch = -(-self.epoch_frames // job.config["batch_size"])
         self.steps_done = 0
@@ -84,7 +83,7 @@ class Training:
         self._saving: Future[None] | None = None
         with lane.active():
             lane.seed(job.seed, "weights")
-            self.classifier = Classifier(job.model, job.config, dataset.length, dataset.classes).to(lane.device)
+            self.classifier = Classifier.untrained(job, dataset).to(lane.device)
             self.step = Step(self.classifier, lane, peers, tuned=tuned)
             self._average = Average(self.classifier, lane.device)
             if checkpoint and (state := checkpoint.load()):
@@ -191,6 +190,8 @@ class Training:
 
     def _validate(self) -> Iterator[Tick]:
         dataset, predicted = self.feed.dataset, [torch.empty(0, dtype=torch.long, device=self.lane.device)]
+        before = self.history[-1].seconds if self.history else 0
+        trained = self.seconds - before
         judged, mixed = self._average.classifier, self.step.bfloat16 and self.lane.device.type == "cuda"
         for logits in batched_logits(judged, self.feed, self._val, bfloat16=mixed):
             if self._stop_asked and self._peers.size == 1:
@@ -216,7 +217,8 @@ class Training:
                 val_accuracy=scores.accuracy,
                 val_f1=scores.f1,
                 seconds=seconds,
-                frames_per_second=self.epoch_frames / (seconds - (self.history[-1].seconds if self.history else 0)),
+                frames_per_second=self.epoch_frames / (seconds - before),
+                seconds_per_step=trained / self.steps_per_epoch,
             )
         )
         if best_of(self.history).epoch == epoch:

@@ -16,10 +16,11 @@ from amc.data.sharing import share
 from amc.data.splits import Split
 from amc.errors import UserError, require_counts
 from amc.evaluation.scoring import Predictions
-from amc.models import configure, parse_settings
+from amc.models import configure, own, parse_settings, short_name
+from amc.runs.about import command, describe_run
 from amc.runs.claim import CHECKPOINTS, IDENTITY, claim, identify
-from amc.runs.run import SUMMARY, Run
-from amc.runs.tables import Status, TrialRecord, write_trials
+from amc.runs.run import ABOUT, SUMMARY, Run
+from amc.runs.tables import Status, TrialRecord, check_names, write_trials
 from amc.runs.winner import score_on_test, write_winner
 from amc.signals import on_interrupt
 from amc.storage import Folder
@@ -58,6 +59,7 @@ def train(
     Called again with the same arguments, it continues an interrupted training.
     """
     require_counts(epochs=epochs, workers=workers)
+    given, model = model, own.adopt(model)
     fixed, parts, folder = parse_settings(model, settings or {}), Split.parse(split, split_seed), Folder.at(out)
     with cluster.session(address):
         dataset = open_dataset(data)
@@ -65,17 +67,34 @@ def train(
         training_pool(dataset, train_ids, config.min_train_snr)
         check_batch_size(config.batch_size, workers)
         epochs = epochs or config.default_epochs
-        job = Job(model=model, config=config.model_dump(), seed=seed, split=parts, epochs=epochs)
+        if code := own.source_of(model):
+            check_names(config.model_dump())
+            own.rehearse(model, config, dataset.length, len(dataset.classes))
+        job = Job(
+            model=model,
+            config=config.model_dump(),
+            seed=seed,
+            split=parts,
+            epochs=epochs,
+            epoch_frames=len(train_ids),
+            code=code,
+        )
+        options = {"set": fixed, "epochs": epochs, "seed": seed, "split": split, "split_seed": split_seed}
+        about = describe_run(data, dataset, parts) | {
+            "model": model,
+            "command": command(["amc", "train", given], data, options | {"workers": workers, "out": f"{out}-again"}),
+        }
         with claim(folder, identify("amc train", model, dataset, parts, set=job.config, epochs=epochs, seed=seed)):
             if folder.has(SUMMARY):
                 note(f"{folder} already holds this training, finished.")
                 return Run.open(out)
+            folder.write_json(ABOUT, about)
             checkpoint = Checkpoint(folder / CHECKPOINTS, "trial-0.safetensors")
             alone = workers == 1 and not (address or os.environ.get("RAY_ADDRESS"))
             with _here(dataset, device) if alone else _on_ray(dataset, folder, device, workers) as trainer:
-                record = _follow(trainer, job, checkpoint, folder, epochs * len(train_ids))
+                record = _follow(trainer, job, checkpoint, folder)
                 test, hardware = trainer.score(job, checkpoint, None)
-            details = {"hardware": [hardware], "workers": workers}
+            details = about | {"hardware": [hardware], "workers": workers}
             return write_winner(folder, dataset, job, checkpoint, record, test, details)
 
 
@@ -124,15 +143,21 @@ def _on_ray(dataset: Dataset, folder: Folder, kind: DeviceKind, workers: int) ->
         yield team
 
 
-def _follow(trainer: "_Solo | Team", job: Job, checkpoint: Checkpoint, folder: Folder, frames: int) -> TrialRecord:
+def _follow(trainer: "_Solo | Team", job: Job, checkpoint: Checkpoint, folder: Folder) -> TrialRecord:
     """Train to the end, keeping the screen and the tables current."""
     interrupted, shown = threading.Event(), -math.inf
+    assert job.epoch_frames
+    epoch_frames = job.epoch_frames
 
     def publish(status: Status, report: Report) -> TrialRecord:
         record = TrialRecord(
             trial=0,
             status=status,
+            model=job.model,
             config=job.config,
+            seed=job.seed,
+            planned_epochs=job.epochs,
+            epoch_frames=epoch_frames,
             history=report.evaluations,
             error=report.error,
             **report.progress(),
@@ -151,7 +176,10 @@ def _follow(trainer: "_Solo | Team", job: Job, checkpoint: Checkpoint, folder: F
                 f"validation {last.val_accuracy:.2%}, {last.frames_per_second:,.0f} frames/s"
             )
 
-    with progress(f"Training {job.model}", frames) as advance, on_interrupt(interrupted.set):
+    with (
+        progress(f"Training {short_name(job.model)}", job.epochs * epoch_frames) as advance,
+        on_interrupt(interrupted.set),
+    ):
         for _ in range(_ATTEMPTS):
             report = trainer.train(job, checkpoint, on_report, lambda: "stop" if interrupted.is_set() else "continue")
             if report.outcome != "lost" or interrupted.is_set():

@@ -1,0 +1,1 @@
+"""Reports on runs: a page for the browser, and figures and tables for a paper."""

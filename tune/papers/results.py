@@ -1,0 +1,119 @@
+"""An experiment's tables and figures."""
+
+import math
+import statistics
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+
+from amc.data.catalog import LAYOUTS
+from amc.data.dataset import NOT_RADIOML, Dataset
+from amc.data.source import Ids, spans
+from amc.models.fct import FCT
+from amc.reports import scores
+from amc.reports.document import Document, Picture, Table
+from amc.reports.plotting import lines
+from amc.reports.runs import method
+from amc.reports.trials import window_by_stride
+from amc.runs.run import Run
+from amc.runs.tables import TrialRecord
+from tune.papers.experiments import EXPERIMENTS, Published
+from tune.papers.leak import by_exposure
+
+_FORMATS = {
+    **dict.fromkeys(("accuracy", "f1", "recall", "published_accuracy", "published_f1"), ".2%"),
+    **dict.fromkeys(("megabytes", "published_megabytes"), ".2f"),
+    **dict.fromkeys(("seconds_per_step", "published_seconds_per_step"), ".4f"),
+    "parameters": ",.0f",
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Outcome:
+    """Each dict is by arm."""
+
+    name: str
+    dataset: Dataset
+    records: dict[str, TrialRecord]
+    runs: dict[str, Run]
+    """Of the arms that did not fail."""
+    train: dict[str, Ids]
+    radioml: str
+    """The dataset whose published values are shown."""
+    objection: str | None
+    """To comparing with them."""
+
+
+def document(outcome: Outcome, command: str) -> Document:
+    runs, title = outcome.runs, LAYOUTS[outcome.radioml].title
+    results = pd.DataFrame([_row(outcome, name) for name in outcome.records]).dropna(axis=1, how="all")
+    parts: list[Table | Picture] = [
+        Table("results", "Results on test", results, _FORMATS),
+        *scores.accuracy_by_snr(runs),
+    ]
+    findings = [
+        f"Not comparable with the published values, which are on {title}: {outcome.objection}."
+        if outcome.objection
+        else f"The published values are on {title}, and were chosen on its test frames. Ours were chosen on validation.",
+        *([f"This is {NOT_RADIOML}."] if outcome.dataset.synthetic else []),
+        *(f"{name} failed: {record.error}" for name, record in outcome.records.items() if record.error),
+    ]
+    if outcome.name == "ctgnet-windows":
+        grid = [
+            run.summary["config"] | {"status": "complete", "test": run.summary["test_accuracy"]}
+            for run in runs.values()
+        ]
+        parts += window_by_stride(pd.DataFrame(grid), "test")
+    if outcome.name == "fct-crossover" and "fct" in runs and outcome.dataset.snr_levels:
+        parts += _gate(runs["fct"], outcome.dataset)
+    if outcome.name == "fct-leak":
+        exposure = by_exposure(runs, outcome.train)
+        parts.insert(1, Table("leak", "What the leak adds", exposure, dict.fromkeys(exposure.columns[1:], ".1%")))
+        findings += [
+            f"{row.arm}: {row.test_frames_in_training:.0%} of its test frames were trained on. It scores "
+            f"{row.accuracy_on_those:.1%} on those, and {row.accuracy_on_the_rest:.1%} on the rest."
+            for row in exposure[exposure.test_frames_in_training > 0].itertuples()
+        ]
+    return Document(
+        title=f"{outcome.name} on {outcome.dataset.name}",
+        findings=findings,
+        parts=[*parts, scores.confusion_by_run(runs)],
+        method=[
+            f"{EXPERIMENTS[outcome.name].shows}. Each arm is one seed, on {len(outcome.dataset.ids):,} frames.",
+            *method(next(iter(runs.values())).summary),
+            "Megabytes are those of the float32 weights. A step is timed among the arms that share its machine, "
+            "and the paper's were timed on other hardware.",
+        ],
+        commands=[command],
+    )
+
+
+def _row(outcome: Outcome, name: str) -> dict[str, Any]:
+    record, summary = outcome.records[name], outcome.runs[name].summary if name in outcome.runs else {}
+    published = EXPERIMENTS[outcome.name].arms[name].published.get(outcome.radioml, Published(math.nan))
+    return {
+        "arm": name,
+        **{score: summary.get(f"test_{score}") for score in ("accuracy", "f1", "recall")},
+        "parameters": record.parameters,
+        "megabytes": record.parameters and 4 * record.parameters / 2**20,
+        "seconds_per_step": statistics.median(e.seconds_per_step for e in record.history) if record.history else None,
+        "epochs": len(record.history),
+        **{f"published_{score}": value for score, value in published._asdict().items()},
+        "comparable": outcome.objection is None,
+    }
+
+
+def _gate(run: Run, dataset: Dataset) -> list[Table | Picture]:
+    classifier, ids = run.best, run.predictions.id.to_numpy()
+    assert isinstance(classifier.network, FCT)
+    with torch.no_grad():
+        frames = (classifier.preprocess(torch.from_numpy(dataset.frames(ids[span]))) for span in spans(len(ids), 4096))
+        values = np.concatenate([classifier.network.gate(iq).sigmoid().flatten().numpy() for iq in frames])
+    gate = pd.Series(values, name="gate").groupby(run.predictions.snr).mean()
+    figure = lines({"gate": gate}, "SNR (dB)", "the CNN's share of the mixture")
+    figure.axes[0].set_ylim(0, 1)
+    title = "The gate by SNR"
+    return [Picture("gate_by_snr", title, figure), Table("gate_by_snr", title, gate.reset_index(), on_page=False)]
