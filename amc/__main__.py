@@ -6,7 +6,7 @@ from typing import Any
 
 import amc
 from amc import cli
-from amc.data.options import Data
+from amc.data.options import SAMPLE_FORMATS, Data
 
 
 def _prepare(data: Data, out: str) -> None:
@@ -34,8 +34,8 @@ def _train(**options: Any) -> None:
     print(amc.train(**options).describe())
 
 
-def _evaluate(model_dir: str, data: Data, split: str, as_json: bool) -> None:
-    scores = amc.evaluate(model_dir, data, split=split)
+def _evaluate(model_dir: str, data: Data, split: str, code: str | None, as_json: bool) -> None:
+    scores = amc.evaluate(model_dir, data, split=split, code=code)
     if as_json:
         print(json.dumps(scores))
         return
@@ -46,6 +46,15 @@ def _evaluate(model_dir: str, data: Data, split: str, as_json: bool) -> None:
         print(f"{snr:6g} dB {accuracy:7.2%}")
 
 
+def _predict(**options: Any) -> None:
+    print(amc.predict(**options).to_string(formatters={"frames": "{:,}".format, "confidence": "{:.1%}".format}))
+
+
+def _export(**options: Any) -> None:
+    difference = amc.export(**options)
+    print(f"Wrote {options['out']}. In onnxruntime its probabilities are within {difference:.0e} of torch's.")
+
+
 def _parser() -> ArgumentParser:
     parser = ArgumentParser(prog="python -m amc", description="Prepare datasets; train and use one model.")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
@@ -53,7 +62,10 @@ def _parser() -> ArgumentParser:
     def command(action: object, name: str, summary: str) -> ArgumentParser:
         sub = commands.add_parser(name, help=summary, description=summary)
         sub.set_defaults(action=action)
-        if name != "synth":
+        if name in ("evaluate", "predict", "export"):
+            sub.add_argument("model_dir", metavar="MODEL_DIR", help="the best/ folder of a run")
+            cli.add_code_option(sub)
+        if name in ("prepare", "info", "train", "evaluate"):
             cli.add_data_options(sub)
         return sub
 
@@ -78,16 +90,28 @@ def _parser() -> ArgumentParser:
     sub.add_argument("--json", dest="as_json", action="store_true")
 
     sub = command(_train, "train", "Train one model and score it on test.")
-    sub.add_argument("model", metavar="MODEL", help="such as ctgnet or fct")
+    sub.add_argument("model", metavar="MODEL", help="a name such as lagnet or ctgnet, or FILE.py:CLASS")
     sub.add_argument("--data", required=True, metavar="DATASET", help=cli.DATASET_HELP)
     sub.add_argument("--out", required=True, metavar="DIR")
     cli.add_training_options(sub)
 
     sub = command(_evaluate, "evaluate", "Score a trained model.")
-    sub.add_argument("model_dir", metavar="MODEL_DIR", help="the best/ folder of a run")
     sub.add_argument("--data", required=True, metavar="DATASET", help=cli.DATASET_HELP)
     sub.add_argument("--split", choices=("test", "val", "train", "all"), default="test")
     sub.add_argument("--json", dest="as_json", action="store_true")
+
+    add = command(_predict, "predict", "Classify each frame of a capture, or of a folder of captures.").add_argument
+    add("recording", metavar="RECORDING", help="SigMF, a raw capture, or a folder of them")
+    add("--out", required=True, metavar="FILE.parquet|FILE.csv")
+    add("--resample", default="1", metavar="RATIO", help="the model's samples per symbol over the capture's: 8/100")
+    add("--hop", type=cli.whole_number(1), metavar="N", help="samples from frame to frame (default: no overlap)")
+    add("--sample-format", choices=SAMPLE_FORMATS, help="of raw captures (default: by extension)")
+    add("--annotations", metavar="NEW.sigmf-meta", help="also write SigMF; for several recordings, give a folder")
+    add("--device", choices=("auto", "cpu", "gpu"), default="auto", help="default: a GPU if there is one")
+
+    command(_export, "export", "Write a trained model as ONNX.").add_argument(
+        "--out", required=True, metavar="FILE.onnx"
+    )
     return parser
 
 

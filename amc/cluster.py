@@ -98,6 +98,17 @@ def on_this_node() -> dict[str, Any]:
     return {"label_selector": {"ray.io/node-id": node}, **share}
 
 
+def numbered_blocks(count: int, *, ordered: bool = False) -> Any:
+    """A quiet Ray Data dataset, each block of which is one row with its number as `id`."""
+    import ray.data
+
+    logging.getLogger("ray.data").setLevel(logging.CRITICAL)
+    blocks = ray.data.range(count, override_num_blocks=count)
+    blocks.context.enable_progress_bars = blocks.context.print_on_execution_start = False
+    blocks.context.execution_options.preserve_order = ordered
+    return blocks
+
+
 @contextmanager
 def _connected(address: str | None) -> Iterator[None]:
     with ExitStack() as stack:

@@ -107,17 +107,8 @@ class Folder:
             with self.filesystem.open_output_stream(self.path(name), compression=None) as stream:
                 stream.write(content)
             return
-        target = Path(self.path(name))
-        target.parent.mkdir(parents=True, exist_ok=True)
-        partial = target.with_name(f".{target.name}.{uuid.uuid4().hex[:8]}{_PARTIAL}")
-        try:
-            with partial.open("wb") as file:
-                file.write(content)
-                file.flush()
-                os.fsync(file.fileno())
-            partial.replace(target)
-        finally:
-            partial.unlink(missing_ok=True)
+        with replacing(Path(self.path(name))) as partial:
+            partial.write_bytes(content)
 
     def delete(self, name: str) -> None:
         with suppress(FileNotFoundError):
@@ -142,6 +133,20 @@ class Folder:
         if version > FORMAT_VERSION:
             raise UserError(f"{self / name} has format version {version}. Upgrade amc-search to open it.")
         return dict(content)
+
+
+@contextmanager
+def replacing(target: Path) -> Iterator[Path]:
+    """A path to write, which becomes `target` if all goes well."""
+    target.parent.mkdir(parents=True, exist_ok=True)
+    partial = target.with_name(f".{target.name}.{uuid.uuid4().hex[:8]}{_PARTIAL}")
+    try:
+        yield partial
+        with partial.open("rb") as file:
+            os.fsync(file.fileno())
+        partial.replace(target)
+    finally:
+        partial.unlink(missing_ok=True)
 
 
 @cache

@@ -2,8 +2,6 @@
 
 import math
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
@@ -14,6 +12,7 @@ from torch.utils.flop_counter import FlopCounterMode
 from amc.models import configure, network_class
 from amc.models.base import Config, Network
 from amc.models.own import is_own
+from amc.training.device import one_thread
 
 _LARGEST_BUILT = 50_000_000
 """Parameters. The driver leaves a larger network to its trial, which can run out of memory alone."""
@@ -70,7 +69,7 @@ def latency_ms(shape: Shape) -> float | None:
     times: list[float] = []
     try:
         network, frame = shape.build(), torch.ones(1, 2, shape.length)
-        with torch.inference_mode(), _one_thread():
+        with torch.inference_mode(), one_thread():
             while len(times) < _LATENCY_CALLS[sum(times[1:]) < _LATENCY_SECONDS]:
                 began = time.perf_counter()
                 network(frame)
@@ -96,18 +95,8 @@ def _operations(shape: Shape) -> float:
     try:
         network = shape.build()
         # The counter does not know oneDNN's LSTM.
-        with torch.no_grad(), torch.backends.mkldnn.flags(enabled=False), FlopCounterMode(display=False) as counter:
+        with torch.no_grad(), torch.backends.mkldnn.flags(False, None, None, None), FlopCounterMode(display=False) as counter:
             network(torch.zeros(1, 2, shape.length))
     except Exception:
         return 1
     return max(1, counter.get_total_flops())
-
-
-@contextmanager
-def _one_thread() -> Iterator[None]:
-    threads = torch.get_num_threads()
-    torch.set_num_threads(1)
-    try:
-        yield
-    finally:
-        torch.set_num_threads(threads)

@@ -95,9 +95,7 @@ class Ladder(Strategy):
             study.set("ladder", {"timed": seconds < math.inf, "allowances": allowances})
             study.set("plan", asdict(plan))
             unit = "seconds" if seconds < math.inf else "frames"
-            note(
-                f"Trials train for {', '.join(f'{a:,.0f}' for a in allowances)} {unit}: the longer, the better they did."
-            )
+            note(f"Trials train for {', '.join(f'{a:,.0f}' for a in allowances)} {unit}: the better, the longer.")
         ladder = study.get("ladder")
         if not ladder["timed"] and situation.seconds < math.inf:
             raise UserError("This search began without --time, and so counts trials. Extend it with --trials.")

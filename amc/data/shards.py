@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import logging
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -72,11 +71,8 @@ def _write_shards(
     starts = np.cumsum([0, *(count for count, _ in source.parts)])
     summaries = np.empty(len(labels), _SUMMARY)
     with cluster.connect(), progress(f"Writing {len(labels):,} frames", len(paths)) as advance:
-        import ray.data
+        import ray
 
-        context = ray.data.DataContext.get_current()
-        context.enable_progress_bars = context.print_on_execution_start = False
-        logging.getLogger("ray.data").setLevel(logging.CRITICAL)
         tasks = [
             ray.put((load, start, labels[start : start + count], snrs[start : start + count], path))
             for (count, load), start, path in zip(source.parts, starts, paths, strict=False)
@@ -93,9 +89,7 @@ def _write_shards(
         placement = cluster.on_this_node()
         if len(tasks) > _MANY_PARTS * ray.cluster_resources().get("CPU", 0):
             placement["num_cpus"] /= 2  # One task then computes while another waits for the disk.
-        written = ray.data.range(len(tasks), override_num_blocks=len(tasks)).map_batches(
-            write, batch_size=None, **placement
-        )
+        written = cluster.numbered_blocks(len(tasks)).map_batches(write, batch_size=None, **placement)
         problems = {}
         # Every task is awaited, so that none writes after a failed dataset has been cleared away.
         for done, row in enumerate(written.iter_rows(), 1):

@@ -18,12 +18,17 @@ _CPU_BATCH_SAMPLES = 2**14
 """Small enough for the activations to stay in cache."""
 
 
+def scoring_batch(classifier: Classifier, device: torch.device) -> int:
+    if device.type == "cuda":
+        return _GPU_BATCH_FACTOR * classifier.config.batch_size
+    return max(1, _CPU_BATCH_SAMPLES // classifier.length)
+
+
 def batched_logits(classifier: Classifier, feed: Feed, ids: Ids, *, bfloat16: bool = False) -> Iterator[Tensor]:
     """The logits for `ids`, a batch at a time, left on the device."""
     classifier.eval()
-    on_gpu = feed.device.type == "cuda"
-    size = _GPU_BATCH_FACTOR * classifier.config.batch_size if on_gpu else _CPU_BATCH_SAMPLES // classifier.length
-    for iq in feed.stream([np.ascontiguousarray(ids[span]) for span in spans(len(ids), max(size, 1))]):
+    size = scoring_batch(classifier, feed.device)
+    for iq in feed.stream([np.ascontiguousarray(ids[span]) for span in spans(len(ids), size)]):
         with torch.no_grad(), torch.autocast(feed.device.type, torch.bfloat16, enabled=bfloat16):
             logits = classifier(iq)
         yield logits

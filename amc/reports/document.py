@@ -124,5 +124,5 @@ class Written:
 
     def describe(self) -> str:
         table = self.document.table(next(iter(self.tables))).text()
-        files = f"Report: {self.folder / 'report.html'}\nFor a paper: {self.folder / 'figures'} and {self.folder / 'tables'}"
+        files = f"Report: {self.folder / 'report.html'}, beside figures/ and tables/ for a paper"
         return "\n\n".join([self.document.title, table, "\n".join(self.document.findings), files])

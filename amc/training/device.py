@@ -36,6 +36,17 @@ def gains_from_bfloat16(device: torch.device) -> bool:
     return bool(torch.cpu.get_capabilities().get("avx512_bf16"))
 
 
+@contextmanager
+def one_thread() -> Iterator[None]:
+    """For each of torch's operations, in this thread and in those that start meanwhile."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)
+
+
 def upload(array: np.ndarray, device: torch.device) -> Tensor:
     """Queue a copy to the device without waiting for the work that is queued before it."""
     tensor = torch.from_numpy(array)

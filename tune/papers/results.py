@@ -57,7 +57,7 @@ def document(outcome: Outcome, command: str) -> Document:
     findings = [
         f"Not comparable with the published values, which are on {title}: {outcome.objection}."
         if outcome.objection
-        else f"The published values are on {title}, and were chosen on its test frames. Ours were chosen on validation.",
+        else f"The published values are on {title}, and were chosen on its test frames. Ours were on validation.",
         *([f"This is {NOT_RADIOML}."] if outcome.dataset.synthetic else []),
         *(f"{name} failed: {record.error}" for name, record in outcome.records.items() if record.error),
     ]

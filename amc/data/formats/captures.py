@@ -4,6 +4,8 @@ from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -18,6 +20,18 @@ _ENOUGH_RECORDINGS = 3
 
 
 @dataclass(frozen=True, kw_only=True)
+class Recording:
+    name: str
+    data: Path
+    edges: list[int]
+    """Its start, each break in it, and its end, in samples."""
+    read: Callable[[int, int], np.ndarray]
+    """Picklable. Takes a start and a count, and returns complex samples."""
+    metadata: dict[str, Any]
+    """As SigMF has it."""
+
+
+@dataclass(frozen=True, kw_only=True)
 class Segment:
     """Consecutive samples of one class in one recording."""
 
@@ -26,7 +40,6 @@ class Segment:
     start: int
     count: int
     read: Callable[[int, int], np.ndarray]
-    """Picklable. Takes a start and a count, and returns complex samples."""
 
 
 def cut(segments: list[Segment], reading: Reading) -> Source:

@@ -6,13 +6,14 @@ from pathlib import Path
 
 import numpy as np
 
-from amc.data.formats.captures import Segment, cut
+from amc.data.formats.captures import Recording, Segment, cut
 from amc.data.options import Reading
 from amc.data.source import Source
 from amc.errors import UserError, unknown
 
 _FORMATS = {"cf32": ("<f4", 0.0, 1), "cs16": ("<i2", 0.0, 2**15), "cs8": ("i1", 0.0, 2**7), "cu8": ("u1", 127.5, 2**7)}
 """A value's type, its zero and its full scale."""
+_SIGMF_TYPES = {"cf32": "cf32_le", "cs16": "ci16_le", "cs8": "ci8", "cu8": "cu8"}
 
 EXTENSIONS = {
     **{f".{name}": name for name in _FORMATS},
@@ -22,24 +23,41 @@ EXTENSIONS = {
     ".complex16u": "cu8",
     ".complex32s": "cs16",
 }
-_NOT_SAMPLES = (".txt", ".md", ".json", ".xml", ".csv", ".png", ".jpg", ".pdf", ".log", ".db", ".ini")
+_NOT_SAMPLES = (".parquet", ".txt", ".md", ".json", ".xml", ".csv", ".png", ".jpg", ".pdf", ".log", ".db", ".ini")
+
+
+def may_hold_samples(file: Path) -> bool:
+    return file.suffix.lower() not in _NOT_SAMPLES and file.name not in ("README", "LICENSE")
+
+
+def open_raw(file: Path, name: str, sample_format: str | None) -> Recording:
+    form = sample_format or EXTENSIONS.get(file.suffix.lower())
+    if form is None:
+        raise UserError(f"The extension of {name} does not tell its format. Give --sample-format, or move it.")
+    if form not in _FORMATS:
+        raise unknown("sample format", form, _FORMATS)
+    return Recording(
+        name=name,
+        data=file,
+        edges=[0, file.stat().st_size // (2 * np.dtype(_FORMATS[form][0]).itemsize)],
+        read=partial(_read, file, form),
+        metadata={
+            "global": {"core:datatype": _SIGMF_TYPES[form], "core:version": "1.2.0"},
+            "captures": [{"core:sample_start": 0}],
+        },
+    )
 
 
 def read_raw(files: list[Path], folder: Path, reading: Reading) -> Source:
-    if reading.sample_format and reading.sample_format not in _FORMATS:
-        raise unknown("sample format", reading.sample_format, _FORMATS)
-    files = [f for f in files if f.suffix.lower() not in _NOT_SAMPLES and f.name not in ("README", "LICENSE")]
+    files = list(filter(may_hold_samples, files))
     labels = labels_from_folders(files)
     segments = []
     for file in files:
-        name, form = str(file.relative_to(folder)), reading.sample_format or EXTENSIONS.get(file.suffix.lower())
-        if form is None:
-            raise UserError(f"The extension of {name} does not tell its format. Give --sample-format, or move it.")
+        whole = open_raw(file, str(file.relative_to(folder)), reading.sample_format)
         if file not in labels:
-            raise UserError(f"{name} has no class. Put the captures of each class in a folder named for it.")
-        count = file.stat().st_size // (2 * np.dtype(_FORMATS[form][0]).itemsize)
+            raise UserError(f"{whole.name} has no class. Put the captures of each class in a folder named for it.")
         segments.append(
-            Segment(recording=name, label=labels[file], start=0, count=count, read=partial(_read, file, form))
+            Segment(recording=whole.name, label=labels[file], start=0, count=whole.edges[-1], read=whole.read)
         )
     return cut(segments, reading)
 

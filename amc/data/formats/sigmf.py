@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from amc.data.formats.captures import Segment, cut
+from amc.data.formats.captures import Recording, Segment, cut
 from amc.data.formats.raw import labels_from_folders
 from amc.data.options import Reading
 from amc.data.source import Source
@@ -52,18 +52,30 @@ def _open(meta: Path, changed: int, verify: bool) -> Any:
         raise UserError(f"The recording {meta.name} is truncated, damaged or not SigMF: {error}") from None
 
 
-def _segments(meta: Path, name: str, folder_label: str | None) -> Iterator[Segment]:
+def open_sigmf(meta: Path, name: str) -> Recording:
     recording = _open(meta, meta.stat().st_ctime_ns, True)
     if not recording.is_complex_data or recording.num_channels != 1:
         raise UserError(f"{name} is not one channel of complex samples.")
     total, offset = recording.sample_count, recording.get_global_field("core:offset", 0)
-    whole = Segment(recording=name, label=folder_label or "", start=0, count=total, read=partial(_read, meta))
-    labelled = [note for note in recording.get_annotations() if note.get("core:label")]
+    starts = (capture["core:sample_start"] - offset for capture in recording.get_captures())
+    return Recording(
+        name=name,
+        data=sigmf_files(meta)[1],
+        edges=[0, *sorted({start for start in starts if 0 < start < total}), total],
+        read=partial(_read, meta),
+        metadata=_metadata(meta),
+    )
+
+
+def _segments(meta: Path, name: str, folder_label: str | None) -> Iterator[Segment]:
+    recording = open_sigmf(meta, name)
+    (*captures, total), offset = recording.edges, recording.metadata["global"].get("core:offset", 0)
+    whole = Segment(recording=name, label=folder_label or "", start=0, count=total, read=recording.read)
+    labelled = [note for note in recording.metadata.get("annotations", ()) if note.get("core:label")]
     if not labelled:
         if not folder_label:
             raise UserError(f"{name} has no class. Give its annotations a core:label, or use a folder for each class.")
         yield whole
-    captures = [capture["core:sample_start"] - offset for capture in recording.get_captures()]
     end, previous = 0, ""
     for note in sorted(labelled, key=lambda note: note["core:sample_start"]):
         start, label = note["core:sample_start"] - offset, str(note["core:label"])

@@ -1,0 +1,1 @@
+"""Classifying the frames of captures."""

@@ -1,0 +1,47 @@
+"""Classifying raw frames as fast as this machine allows."""
+
+import copy
+import math
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import torch
+
+from amc.data.source import spans
+from amc.evaluation.classifier import Classifier
+from amc.evaluation.scoring import scoring_batch
+from amc.memory import keep_freed_memory
+from amc.training.device import one_thread
+from amc.training.transforms import unit_power
+
+
+class Predictor:
+    """On a CPU each core takes batches of its own, which is quicker than sharing each small operation."""
+
+    def __init__(self, classifier: Classifier, device: torch.device, cores: int) -> None:
+        keep_freed_memory()
+        self._device, self._size = device, scoring_batch(classifier, device)
+        # A copy for each thread, since a user's module may keep intermediate results in itself.
+        self._copies = [
+            copy.deepcopy(classifier).to(device).eval() for _ in range(cores if device.type == "cpu" else 1)
+        ]
+
+    def __call__(self, frames: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Each frame's likeliest class and its probability, whatever the frame's gain."""
+        predicted, confidence = np.empty(len(frames), np.int64), np.empty(len(frames), np.float32)
+        batches = iter(list(spans(len(frames), min(self._size, math.ceil(len(frames) / len(self._copies))))))
+
+        @torch.inference_mode()
+        def work(classifier: Classifier) -> None:
+            for span in batches:
+                iq = torch.from_numpy(frames[span]).to(self._device)
+                if not classifier.config.normalize:
+                    iq = unit_power(iq) * classifier.level
+                confidence[span], predicted[span] = (part.cpu() for part in classifier(iq).softmax(1).max(1))
+
+        with one_thread(), ThreadPoolExecutor(len(self._copies)) as pool:
+            try:
+                list(pool.map(work, self._copies))
+            finally:
+                list(batches)  # An interruption leaves the threads nothing more to take.
+        return predicted, confidence
