@@ -37,7 +37,7 @@ def finished_rows(out: Path) -> pd.DataFrame:
     if not (out / "trials.parquet").exists():
         return pd.DataFrame()
     trials = pd.read_parquet(out / "trials.parquet").set_index("trial").astype({"parameters": float})
-    return trials[trials.status.isin(["complete", "pruned", "failed"])]
+    return trials[trials.status.isin(["complete", "pruned", "failed"])].drop(columns="on_front")
 
 
 def check_curves(out: Path, dataset: Dataset, epochs: int) -> int:

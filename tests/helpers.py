@@ -6,8 +6,10 @@ import time
 
 import numpy as np
 import pandas as pd
+import torch
 from hypothesis import settings
 
+from amc.evaluation.classifier import Classifier
 from amc.models import configure
 from amc.training.job import Job
 from bench.processes import Launched
@@ -17,7 +19,7 @@ quick = settings(max_examples=40, deadline=None, derandomize=True, database=None
 TINY = {"width": 8, "heads": 2, "encoder_layers": 1, "sage_layers": 1, "window": 8, "stride": 4, "batch_size": 32}
 TINY_FCT = {"width": 8, "heads": 2, "encoder_layers": 1, "cnn_width": 4, "cnn_stacks": 2, "batch_size": 32}
 TINY_OPTIONS = [f"--set={name}={value}" for name, value in TINY.items()]
-TIMINGS = ["seconds", "waiting_seconds", "ended", "frames_per_second"]
+TIMINGS = ["seconds", "waiting_seconds", "ended", "frames_per_second", "seconds_per_step", "latency_ms", "on_front"]
 
 
 def toy_cells(per_cell=80, length=32, seed=0):
@@ -34,6 +36,11 @@ def toy_cells(per_cell=80, length=32, seed=0):
 def write_pickle(path, content, protocol=4):
     path.write_bytes(pickle.dumps(content, protocol))
     return path
+
+
+def build(model, length=128, classes=11, **settings):
+    torch.manual_seed(0)
+    return Classifier(model, settings, length, [f"class {n}" for n in range(classes)])
 
 
 def tiny_job(epochs=2, seed=0, model="ctgnet", **changes):

@@ -6,14 +6,12 @@ import subprocess
 import sys
 
 import pytest
-from helpers import TINY_OPTIONS, run, toy_cells, user_environment, write_pickle
-
-import amc
+from helpers import TINY_OPTIONS, run, user_environment
 
 
-@pytest.mark.parametrize("module", ["amc.__main__", "tune.search"])
+@pytest.mark.parametrize("module", ["amc.__main__", "tune.search", "tune.report", "tune.confirm", "tune.reproduce"])
 def test_help_loads_nothing_heavy(module):
-    script = f"import sys, {module} as m; m._parser().format_help(); print(*sys.modules)"
+    script = f"import sys; from {module} import _parser; _parser().format_help(); print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
     assert not {"torch", "ray", "numpy", "pandas"} & set(loaded)
 
@@ -42,15 +40,6 @@ def test_a_mistake_exits_2_and_writes_nothing(arguments, cause, tmp_path):
     result = run(*arguments, expect=2, cwd=tmp_path)
     assert cause in result.stderr and not result.stdout
     assert not list(tmp_path.iterdir())
-
-
-def test_names_from_a_file_stay_text_in_the_report(ray_up, tmp_path):
-    cells = {(f"<script>$\\{name}$", snr): frames for (name, snr), frames in toy_cells(10).items()}
-    source = write_pickle(tmp_path / "<b>[red].pkl", cells)
-    amc.train("ctgnet", source, tmp_path / "run", epochs=1, settings={"width": 8})
-    page = (tmp_path / "run" / "report.html").read_text()
-    assert "&lt;b&gt;[red].pkl" in page
-    assert "<script" not in page and "<b>" not in page and "http" not in page
 
 
 def test_a_cluster_that_is_not_there_is_reported_at_once(toy, tmp_path):

@@ -107,7 +107,9 @@ def trials(out):
 
 def finished(out):
     table = trials(out)
-    return pd.DataFrame() if table is None else table[table.status.isin(["complete", "pruned", "failed"])]
+    if table is None:
+        return pd.DataFrame()
+    return table[table.status.isin(["complete", "pruned", "failed"])].drop(columns="on_front")
 
 
 def test_nodes_join_and_are_lost_and_a_new_cluster_takes_over(bucket, toy, tmp_path):
@@ -145,7 +147,7 @@ def test_nodes_join_and_are_lost_and_a_new_cluster_takes_over(bucket, toy, tmp_p
 
     run = amc.Run.open(out)
     assert len(run.trials) == count and set(run.trials.status) <= {"complete", "pruned"}
-    pd.testing.assert_frame_equal(run.trials.loc[kept.index], kept, check_dtype=False)
+    pd.testing.assert_frame_equal(run.trials.loc[kept.index, kept.columns], kept, check_dtype=False)
     assert amc.evaluate(f"{out}/best", data)["accuracy"] == run.summary["test_accuracy"]
 
 

@@ -88,7 +88,8 @@ def test_one_search_through_signals_and_kills(toy, tmp_path):
     trials = len(table(out))
     run = search("ctgnet", toy, out, trials=trials, epochs=EPOCHS, settings=TINY)
     done.set()
-    assert set(run.trials.status) <= {"complete", "pruned"} and len(run.trials) == trials == run.trials.lr.nunique()
+    assert set(run.trials.status) <= {"complete", "pruned"} and len(run.trials) == trials
+    assert not run.trials[run.summary["searched"]["ctgnet"]].duplicated().any()
     pd.testing.assert_frame_equal(finished_rows(out).loc[kept.index], kept)
     assert check_curves(out, toy, EPOCHS) == run.trials.epochs.sum()
     assert all(isinstance(count, int) for count in reads) and reads == sorted(reads) and len(set(reads)) > 3

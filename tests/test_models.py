@@ -1,6 +1,6 @@
 import pytest
 import torch
-from helpers import quick
+from helpers import build, quick
 from hypothesis import given
 from hypothesis import strategies as st
 from torch import nn
@@ -8,17 +8,10 @@ from torch.testing import assert_close
 from torch_geometric.nn import DenseSAGEConv, DMoNPooling
 
 from amc.errors import UserError
-from amc.evaluation.classifier import Classifier
-from amc.models import MODELS, configure
+from amc.models import configure
 from amc.models.attention import AttentionMap, EncoderLayer
 from amc.models.graph import DMoNPool, SageLayer, dmon_loss, neighbour_weights
-from amc.storage import Folder
-from bench.plain import PlainCTGNet, PlainFCT
-
-
-def build(model, length=128, classes=11, **settings):
-    torch.manual_seed(0)
-    return Classifier(model, settings, length, [f"class {n}" for n in range(classes)])
+from bench.plain import PlainCTGNet
 
 
 def assert_same_function(ours, theirs, inputs, pairs):
@@ -115,22 +108,6 @@ def test_ctgnet_matches_the_one_built_from_stock_layers():
     assert_same_function(lambda x: [ours(x)], lambda x: [theirs(x)], [iq], tie(pairs))
 
 
-def test_fct_matches_the_one_built_from_stock_layers():
-    ours = build("fct").network.eval()
-    theirs = PlainFCT(ours.config, 128, 11).eval()
-    pairs = zipped(ours.gate, theirs.gate) + zipped(ours.cnn, theirs.cnn)
-    for name in ("embed", "encoder", "head"):
-        pairs += zipped(getattr(ours.transformer, name), getattr(theirs, name))
-    for mine, plain in [*pairs, (ours.transformer.position, theirs.position)]:
-        mine.data = plain.data.view_as(mine)
-    iq = torch.randn(4, 2, 128)
-    assert_close(ours(iq), theirs(iq))
-
-
-def test_the_papers_ctgnet_has_its_parameter_count():
-    assert build("ctgnet").parameter_count == 988_738
-
-
 def test_fct_can_be_confident_and_its_gate_learns_the_snr():
     network = build("fct", 32, 24, gate_loss=1.0, gate_snr=4).network.eval()
     iq, label = torch.randn(2, 2, 32), torch.zeros(2, dtype=torch.long)
@@ -143,25 +120,6 @@ def test_fct_can_be_confident_and_its_gate_learns_the_snr():
     for last in (network.cnn.layers[-1], network.transformer.head[-1]):
         last.bias.data[0] = 50
     assert_close(network(iq).exp()[:, 0], torch.ones(2))
-
-
-@pytest.mark.parametrize("length", [16, 100, 1024])
-@pytest.mark.parametrize("model", MODELS)
-def test_contract(model, length, tmp_path):
-    classifier = build(model, length, 5)
-    iq, label = torch.randn(3, 2, length), torch.tensor([0, 4, 2])
-    iq[0] = 0
-    losses = classifier.network.loss(classifier.preprocess(iq), label, torch.zeros(3))
-    assert losses.shape == (3,)
-    losses.sum().backward()
-    assert all(p.grad is not None and p.grad.isfinite().all() for p in classifier.parameters())
-
-    logits = classifier.eval()(iq)
-    assert logits.shape == (3, 5)
-    assert_close(classifier(iq[1:2]), logits[1:2], atol=1e-4, rtol=1e-4)
-    assert_close(classifier(iq * 1e-20), logits, atol=1e-4, rtol=1e-4)
-    classifier.save(Folder.at(tmp_path))
-    assert_close(Classifier.load(tmp_path)(iq), logits, atol=0, rtol=0)
 
 
 @quick

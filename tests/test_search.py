@@ -83,7 +83,7 @@ def test_more_trials_extend_a_search(finished, toy, tmp_path):
     shutil.copytree(finished[1], tmp_path / "run")
     extended = search("ctgnet", toy, tmp_path / "run", **OPTIONS | {"trials": 11})
     assert len(extended.trials) == 11
-    pd.testing.assert_frame_equal(extended.trials[:9], finished[0].trials)
+    pd.testing.assert_frame_equal(*(run.trials[:9].drop(columns="on_front") for run in (extended, finished[0])))
 
 
 def test_time_shortens_trials_and_ends_with_a_winner(toy, tmp_path):

@@ -2,9 +2,12 @@
 
 import itertools
 import math
+from dataclasses import replace
 
+import numpy as np
 import optuna
 import pytest
+import torch
 from helpers import quick
 from hypothesis import given
 from hypothesis import strategies as st
@@ -12,17 +15,27 @@ from optuna.storages.journal import JournalFileBackend
 
 from amc.data.splits import Split
 from amc.errors import UserError
+from amc.models import MODELS
 from amc.storage import Folder
 from amc.training.job import Evaluation
-from tune.budget import Capacity, Plan, parse_duration, relative_cost
+from tune.budget import Capacity, Plan, parse_duration
+from tune.cost import Constraints, relative_cost
 from tune.proposals import candidates, choose
-from tune.space import Space, read_space
+from tune.pruning import Pruner
+from tune.space import Space, read_spaces
+from tune.strategy import planned
 from tune.study import Study
+
+PLAN = Plan(epochs=8, epoch_frames=1, val_frames=1, test_frames=1)
 
 
 def fit(toy, text, tmp_path, fixed=None):
     (tmp_path / "space.toml").write_text(text, encoding="utf-8-sig", newline="\r\n")
-    return Space.fit("ctgnet", read_space("ctgnet", tmp_path / "space.toml"), fixed or {}, toy, Split())
+    return fitted("ctgnet", toy, tmp_path / "space.toml", fixed)
+
+
+def fitted(model, toy, file=None, fixed=None):
+    return Space.fit(model, read_spaces(model, file, {})[model], fixed or {}, toy, Split().ids(toy)["train"])
 
 
 def epoch(number, accuracy):
@@ -31,15 +44,23 @@ def epoch(number, accuracy):
 
 def add(study, space):
     config = next(candidates(study, space, 0))
-    return study.add(config, space.params(config), space.distributions), config
+    return study.add(planned(space, config, PLAN, 0), space.params(config), space.distributions), config
 
 
-@pytest.mark.parametrize("model", ["ctgnet", "fct"])
-def test_the_default_space_adapts_and_proposes_only_what_is_possible(model, toy):
-    space = Space.fit(model, read_space(model, None), {}, toy, Split())
-    assert max(space.distributions["window"].choices) <= 8
-    configs = list(itertools.islice(candidates(None, space, 0), 50))
-    assert len(configs) == 50 and all(c["stride"] <= c["window"] for c in configs)
+@pytest.mark.parametrize("model", MODELS)
+def test_a_built_in_space_has_the_recipe_and_proposes_only_what_is_possible(model, toy):
+    space = fitted(model, toy)
+    assert space.distributions.keys() >= {"rotate", "flip", "shift", "schedule", "weight_decay", "averaging"}
+    configs = list(itertools.islice(candidates(None, space, 0), 20))
+    assert len(configs) == 20 and all(c["stride"] <= c["window"] for c in configs if "stride" in c)
+    assert space.shape(configs[-1]).build()(torch.ones(1, 2, 32)).shape == (1, 3)
+
+
+def test_constraints_cost_no_trial(toy):
+    space = replace(fitted("lagnet", toy), constraints=Constraints(max_parameters=20_000))
+    for config in itertools.islice(candidates(None, space, 0), 5):
+        assert sum(p.numel() for p in space.shape(config).build().parameters()) <= 20_000
+    assert not replace(space, constraints=Constraints(max_latency=1e-6)).allows(config)
 
 
 def test_a_small_space_is_tried_once_and_runs_out(toy, tmp_path):
@@ -77,7 +98,7 @@ def test_the_sampler_learns_and_keeps_its_history_when_reopened(toy, tmp_path):
     for _ in range(30):
         number, config = add(study, space)
         misses.append(abs(math.log10(config["lr"]) + 2))
-        study.evaluate(number, epoch(1, 1 - misses[-1] / 4), None)
+        study.evaluate(number, epoch(1, 1 - misses[-1] / 4))
         study.finish(number, "complete")
     assert sorted(misses[15:])[7] < 0.9  # half of all random draws miss by over 1.5
     study.commit()
@@ -86,15 +107,39 @@ def test_the_sampler_learns_and_keeps_its_history_when_reopened(toy, tmp_path):
     assert optuna.load_study(study_name=None, storage=stock).best_trial.number == study.leaders()[0].trial
 
 
-def test_weak_trials_are_pruned_but_never_trial_0_and_pruned_scores_do_not_lead(toy, tmp_path):
+def test_the_sampler_keeps_away_from_running_trials(toy, tmp_path):
+    space, study = fit(toy, "lr = { low = 1e-6, high = 1, log = true }", tmp_path), Study(Folder.at(tmp_path))
+    for _ in range(14):
+        number, config = add(study, space)
+        study.evaluate(number, epoch(1, 1 - abs(math.log10(config["lr"]) + 2) / 4))
+        study.finish(number, "complete")
+
+    def typical_miss():
+        return np.median([abs(math.log10(next(candidates(study, space, n))["lr"] / favourite)) for n in range(12)])
+
+    favourite = study.leaders()[0].config["lr"]
+    before = typical_miss()
+    for _ in range(20):
+        study.add(planned(space, space.config({"lr": favourite}), PLAN, 0), {"lr": favourite}, space.distributions)
+    assert typical_miss() > 1.5 * before
+
+
+def test_weak_trials_are_pruned_and_pruned_scores_do_not_lead(toy, tmp_path):
     space, study = fit(toy, "lr = { low = 0.1, high = 1 }", tmp_path), Study(Folder.at(tmp_path))
-    for _ in range(3):
-        add(study, space)
-    assert not study.evaluate(1, epoch(1, 0.9), 4)
+    pruner = Pruner(rungs=(1 / 4,), kept=1 / 2)
+
+    def pruned(*scores):
+        number = add(study, space)[0]
+        for count, score in enumerate(scores, 1):
+            study.evaluate(number, epoch(count, score))
+        return pruner.prunes(study.records[number], study.records)
+
+    assert not pruned(0.1, 0.5)
+    assert not pruned(0.2, 0.9)
     study.commit()
     study = Study(Folder.at(tmp_path))
-    assert study.evaluate(2, epoch(1, 0.8), 4)
-    assert not study.evaluate(0, epoch(1, 0.1), 4)
+    assert pruned(0.3, 0.8)
+    assert not pruned(0.0) and not pruned(0.0, 0.0, 0.0)
     study.finish(2, "pruned")
     study.finish(0, "complete")
     assert [record.trial for record in study.leaders()] == [0]
@@ -102,7 +147,7 @@ def test_weak_trials_are_pruned_but_never_trial_0_and_pruned_scores_do_not_lead(
 
 def test_a_journal_cut_at_any_byte_opens_and_goes_on(toy, tmp_path):
     space, study = fit(toy, "lr = { low = 0.1, high = 1 }", tmp_path), Study(Folder.at(tmp_path))
-    study.evaluate(add(study, space)[0], epoch(1, 0.5), 4)
+    study.evaluate(add(study, space)[0], epoch(1, 0.5))
     study.finish(0, "complete")
     study.commit()
     whole = (tmp_path / "study.journal").read_bytes()
@@ -130,9 +175,9 @@ def test_slow_trials_give_way_to_quick_ones(toy):
         return choose(iter([{"s": 9}, {"s": 5}, {"s": 3}]), lambda c: c["s"], preferred, limit)
 
     assert (pick(6, 10), pick(1, 10), pick(6, 2)) == ({"s": 5}, {"s": 3}, None)
-    paper = Space.fit("ctgnet", {}, {}, toy, Split()).config({})
-    assert relative_cost("ctgnet", paper | {"width": 32}, paper, 32) < 0.5
-    assert relative_cost("ctgnet", paper | {"stride": 4}, paper, 32) > 1.5
+    space = fitted("ctgnet", toy)
+    paper, narrow, dense = (space.shape(space.config(change)) for change in ({}, {"width": 32}, {"stride": 4}))
+    assert relative_cost(narrow, paper) < 0.5 and relative_cost(dense, paper) > 1.5
 
 
 def test_durations():

@@ -14,13 +14,14 @@ import amc
 from amc.data.synth import make_frames
 from amc.errors import UserError
 from amc.evaluation.metrics import Scores, confusion_matrix
+from amc.models.base import Config
 from amc.storage import Folder
 from amc.training import step as step_module
 from amc.training.checkpoint import Checkpoint
 from amc.training.device import Lane
 from amc.training.feed import Batch, Feed, epoch_order
 from amc.training.loop import DivergedError, Training
-from amc.training.transforms import augment, unit_power
+from amc.training.transforms import augment, rotate, shift, unit_power
 
 
 def trained(job, feed, checkpoint=None, **options):
@@ -47,7 +48,8 @@ def test_bfloat16_learns_as_float32_does(feed, monkeypatch):
 
 @pytest.mark.parametrize("ticks", [1, 9, 14, 15, 16, 40])
 def test_a_training_stopped_anywhere_continues_to_the_same_result(ticks, feed, tmp_path):
-    job, checkpoint = tiny_job(3, dropout=0.2, encoder_layers=2), Checkpoint(Folder.at(tmp_path), "state")
+    job = tiny_job(3, dropout=0.2, encoder_layers=2, averaging=0.2)
+    checkpoint = Checkpoint(Folder.at(tmp_path), "state")
     stopped = Training(job, feed, Lane(feed.device), checkpoint)
     for _ in range(ticks):
         stopped.advance()
@@ -138,10 +140,25 @@ def test_epochs_see_all_frames_equally_often(pool, frames, batch):
 def test_augmentation_keeps_power_and_sideband():
     iq = torch.from_numpy(make_frames("AM-SSB-SC", 30, 1, 1024, 0)).expand(200, -1, -1)
     torch.manual_seed(0)
-    changed = augment(iq)
+    changed = augment(iq, Config())
     assert len(changed.unique(dim=0)) == 8
     spectra = [torch.fft.fft(torch.complex(*x.unbind(1))).abs() for x in (iq, changed)]
     assert_close(*spectra, atol=1e-3, rtol=1e-3)
+
+
+def test_rotation_keeps_amplitudes_and_a_shift_keeps_samples():
+    iq = torch.randn(1, 2, 32).expand(200, -1, -1)
+    turned, shifted = rotate(iq, quarters=False), shift(iq, 0.25)
+    assert_close(turned.norm(dim=1), iq.norm(dim=1))
+    assert len(turned.unique(dim=0)) == 200
+    assert_close(shifted.unique(dim=0), torch.stack([iq[0].roll(n, 1) for n in range(-8, 9)]).unique(dim=0))
+
+
+def test_averaging_keeps_the_mean_of_the_weights_and_leaves_the_training_alone(feed):
+    training, seen = Training(tiny_job(1, averaging=1), feed, Lane(feed.device)), {}
+    training.run(lambda: seen.setdefault(training.steps_done, training.classifier.network.position.detach().clone()))
+    assert_close(training.best_weights["network.position"], torch.stack(list(seen.values())).mean(0))
+    assert training.history[0].train_loss == trained(tiny_job(1), feed).history[0].train_loss
 
 
 def test_normalisation_at_any_gain():

@@ -95,7 +95,11 @@ def _operations(shape: Shape) -> float:
     try:
         network = shape.build()
         # The counter does not know oneDNN's LSTM.
-        with torch.no_grad(), torch.backends.mkldnn.flags(False, None, None, None), FlopCounterMode(display=False) as counter:
+        with (
+            torch.no_grad(),
+            torch.backends.mkldnn.flags(False, None, None, None),
+            FlopCounterMode(display=False) as counter,
+        ):
             network(torch.zeros(1, 2, shape.length))
     except Exception:
         return 1

@@ -31,6 +31,8 @@ _VALIDATION_SHARE = 0.003
 _MOST_EVALUATIONS = (1, 3, 8)
 _TEMPERATURE = 0.01
 """A model that trails the leader by this much accuracy gets 1/e as many new configurations."""
+_HOPELESS = 0.06
+"""A trial that trails the best of its rung by this much accuracy is not promoted."""
 _SAFETY = 0.88
 
 
@@ -53,7 +55,7 @@ class Ladder(Strategy):
             return self._add(study, situation, space, space.config({}), 1, allowances[1], reference_role(space.model))
 
         left = _SAFETY * situation.seconds_left
-        last_trials = min(situation.slots, math.ceil((len(study.records) + situation.trials_left) / 8))
+        last_trials = math.ceil(min(situation.slots, (len(study.records) + situation.trials_left) / 8))
         if left < 1.15 * allowances[2] or situation.trials_left <= last_trials:  # The end goes to the leaders.
             if left < allowances[1] and situation.winner_in_sight:
                 return None
@@ -106,6 +108,7 @@ class Ladder(Strategy):
         ranked = [record for record in study.leaders() if record.role == RUNGS[rung]]
         higher = {(r.model, config_key(r.config)) for r in study.records if r.role in RUNGS[rung + 1 :]}
         top = ranked if everyone else ranked[: len(ranked) // _FACTOR]
+        top = [record for record in top if record.val_accuracy > ranked[0].val_accuracy - _HOPELESS]
         return next((record for record in top if (record.model, config_key(record.config)) not in higher), None)
 
     def _explore(self, study: Study, situation: Situation, rung: int, allowance: float) -> int | None:

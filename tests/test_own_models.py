@@ -1,0 +1,74 @@
+"""A user's own module. The example is searched in test_docs.py, and on a cluster in test_cluster.py."""
+
+import pytest
+import torch
+from torch.testing import assert_close
+
+import amc
+from amc import cluster
+from amc.errors import UserError
+from amc.models import own
+from tune import search
+
+TEMPLATE = """\
+import random
+import torch
+from torch import nn
+
+class Net(nn.Module):
+    def __init__(self, classes, length, width=4):
+        super().__init__()
+        self.layers = nn.Sequential(nn.Flatten(), nn.Linear(2 * length, width), nn.LazyLinear(classes))
+
+    def forward(self, x):
+        return {}
+"""
+
+
+def write(folder, body="self.layers(x)"):
+    (folder / "net.py").write_text(TEMPLATE.format(body), encoding="utf-8-sig", newline="\r\n")
+    return f"{folder}/net.py:Net"
+
+
+@pytest.mark.parametrize(
+    ("body", "space", "cause"),
+    [
+        ("self.layer(x)", "", r"line 11, `return self.layer\(x\)`: AttributeError"),
+        ("self.layers(x", "", "SyntaxError"),
+        ("self.layers(x)[:, :2]", "", r"logits of shape \(2, 3\), not \(2, 2\)"),
+        ("self.layers(x).detach()", "", "does not require grad"),
+        ("self.layers(x)", "widht = [8]", "Did you mean width"),
+        ("self.layers(x)", "width = [-1, -2]", "No draw from the space works"),
+    ],
+)
+def test_a_mistake_is_reported_before_ray_is_needed(body, space, cause, toy, tmp_path, monkeypatch):
+    monkeypatch.setattr(cluster, "connect", lambda: pytest.fail("Ray was asked for"))
+    (tmp_path / "space.toml").write_text(space)
+    with pytest.raises(UserError, match=cause):
+        search(write(tmp_path, body), toy, tmp_path / "run", space=tmp_path / "space.toml")
+    assert not (tmp_path / "run").exists()
+
+
+@pytest.mark.parametrize(
+    ("body", "capturable", "bfloat16"),
+    [
+        ("self.layers(x)", True, True),
+        ("self.layers(x if x.sum() > 0 else -x)", False, True),
+        ("self.layers(x * random.random())", False, True),
+        ("torch.fft.fft(self.layers(x)).abs() + torch.complex(*[self.layers(x)] * 2).abs()", True, False),
+    ],
+)
+def test_the_fast_path_is_taken_where_the_module_allows_it(body, capturable, bfloat16, tmp_path):
+    network = amc.Classifier(own.adopt(write(tmp_path, body)), {}, 32, "abc").network
+    assert (network.capturable, network.takes_bfloat16) == (capturable, bfloat16)
+
+
+def test_on_another_machine_the_user_must_give_the_code(toy, tmp_path, monkeypatch):
+    trained = amc.train(write(tmp_path), toy, tmp_path / "run", epochs=1).best
+    monkeypatch.setenv("AMC_CACHE", str(tmp_path / "elsewhere"))
+    monkeypatch.setattr(own, "_sources", {})
+    own.own_network.cache_clear()
+    with pytest.raises(UserError, match="--code"):
+        amc.Classifier.load(tmp_path / "run")
+    iq = torch.randn(2, 2, 32)
+    assert_close(amc.Classifier.load(tmp_path / "run", tmp_path / "net.py")(iq), trained(iq))
