@@ -3,30 +3,32 @@
 Each variant is the model's defaults with that change. It prints validation accuracy, and never reads test frames.
 """
 
+import itertools
 from argparse import ArgumentParser
 from typing import Any
 
 import torch
 
 import amc
-from amc.models import configure
 from amc.training.device import Lane, local_device
 from amc.training.feed import Feed
 from amc.training.job import Job, best_of
 from amc.training.loop import Training
+from tune.space import Space, read_spaces
 
 
 def settings(text: str) -> dict[str, Any]:
     return dict(pair.split("=") for pair in text.split(",") if pair)
 
 
-def main(model: str, data: list[str], base: str, vary: list[str], epochs: int, seeds: int) -> None:
+def main(models: list[str], data: list[str], base: str, vary: list[str], epochs: int, seeds: int, start: bool) -> None:
     torch.set_num_threads(1)
     feeds = [Feed(amc.open_dataset(location), local_device()) for location in data]
-    for change in vary:
+    for model, change in itertools.product(models, vary):
         cells = []
         for feed in feeds:
-            config = configure(model, settings(base) | settings(change), feed.dataset.length).model_dump()
+            space = Space.fit(model, read_spaces(model, None, {})[model], {}, feed.dataset, feed.dataset.ids)
+            config = space.config((space.start if start else {}) | settings(base) | settings(change))
             for seed in range(seeds):
                 training = Training(Job(model=model, config=config, epochs=epochs, seed=seed), feed, Lane(feed.device))
                 training.run()
@@ -36,9 +38,10 @@ def main(model: str, data: list[str], base: str, vary: list[str], epochs: int, s
 
 if __name__ == "__main__":
     parser = ArgumentParser(description=__doc__)
-    parser.add_argument("model")
+    parser.add_argument("models", nargs="+")
     parser.add_argument("--data", nargs="+", required=True)
     parser.add_argument("--base", default="", help="settings that every variant has")
+    parser.add_argument("--start", action="store_true", help="from the space's best known configuration")
     parser.add_argument("--vary", nargs="+", default=[""])
     parser.add_argument("--epochs", type=int, default=6)
     parser.add_argument("--seeds", type=int, default=1)

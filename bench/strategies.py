@@ -27,8 +27,8 @@ from amc.training.device import Lane, local_device
 from amc.training.feed import Feed
 from amc.training.job import Evaluation, Job, best_of
 from amc.training.loop import Training
-from tune import search
 from tune.cost import Constraints
+from tune.driver import search
 from tune.proposals import candidates
 from tune.pruning import Pruner
 from tune.space import Space, read_spaces

@@ -85,7 +85,7 @@ def wait_for(condition, seconds=120):
     return result
 
 
-def launch_search(data, out, *options, env=None, prefix=()):
+def launch_search(data, out, *options, env=None, prefix=(), model="ctgnet"):
     """A search of tiny models that saves checkpoints often."""
     env = user_environment(AMC_CHECKPOINT_SECONDS="0.1", **(env or {}))
-    return Launched("tune.search", "ctgnet", "--data", data, "--out", out, *options, env=env, prefix=prefix)
+    return Launched("tune.search", model, "--data", data, "--out", out, *options, env=env, prefix=prefix)

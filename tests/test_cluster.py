@@ -7,11 +7,12 @@ import shutil
 import socket
 import subprocess
 from contextlib import ExitStack
+from pathlib import Path
 
 import pandas as pd
 import pyarrow.fs
 import pytest
-from helpers import TINY, TINY_OPTIONS, launch_search, toy_cells, user_environment, wait_for, write_pickle
+from helpers import TINY, launch_search, toy_cells, user_environment, wait_for, write_pickle
 
 import amc
 from amc import cluster
@@ -22,6 +23,10 @@ from amc.storage import Folder
 from bench.processes import Launched
 
 pytestmark = pytest.mark.skipif(not shutil.which("minio"), reason="needs the minio server")
+
+OWN_FILE = Path(__file__).parents[1] / "examples" / "my_model.py"
+OWN_MODEL = f"{OWN_FILE}:MyNet"
+"""No worker is given the file, so its code must travel with the trials."""
 
 
 def free_port():
@@ -85,8 +90,8 @@ class Cluster(ExitStack):
         return self._node(name, f"--address=127.0.0.1:{self.port}", "--num-cpus=1", **env)
 
     def search(self, data, out, trials):
-        options = f"--trials={trials}", "--epochs=12", f"--address=127.0.0.1:{self.port}", *TINY_OPTIONS
-        return self.enter_context(launch_search(data, out, *options, env=self._environment("head")))
+        options = f"--trials={trials}", "--epochs=12", f"--address=127.0.0.1:{self.port}", "--set=width=8"
+        return self.enter_context(launch_search(data, out, *options, env=self._environment("head"), model=OWN_MODEL))
 
     def _environment(self, name):
         return self.env | {"AMC_CACHE": str(self.folder / name)}
@@ -148,7 +153,7 @@ def test_nodes_join_and_are_lost_and_a_new_cluster_takes_over(bucket, toy, tmp_p
     run = amc.Run.open(out)
     assert len(run.trials) == count and set(run.trials.status) <= {"complete", "pruned"}
     pd.testing.assert_frame_equal(run.trials.loc[kept.index, kept.columns], kept, check_dtype=False)
-    assert amc.evaluate(f"{out}/best", data)["accuracy"] == run.summary["test_accuracy"]
+    assert amc.evaluate(f"{out}/best", data, code=OWN_FILE)["accuracy"] == run.summary["test_accuracy"]
 
 
 def test_a_source_file_and_a_training_in_the_store(bucket, toy, tmp_path, monkeypatch):

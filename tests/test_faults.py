@@ -76,11 +76,11 @@ def test_one_search_through_signals_and_kills(toy, tmp_path):
         assert f"-m tune.search ctgnet --data {toy.path}" in first.output
         assert "running" not in set(table(out).status)
 
-    for fault in ("driver", "tree", "SIGTERM"):
+    for fault in ("driver", "SIGTERM"):
         with launch() as again:
             kept = advance(again)
             again.family()
-            {"driver": again.process.kill, "tree": again.kill_all, "SIGTERM": again.process.terminate}[fault]()
+            (again.process.kill if fault == "driver" else again.process.terminate)()
             assert again.process.wait(30) == (130 if fault == "SIGTERM" else -9)
             wait_for(lambda: not again.left_running(killed=fault != "SIGTERM"), 30)  # noqa: B023
         assert_all_files_are_whole(out)

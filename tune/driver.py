@@ -157,7 +157,8 @@ def _fit_spaces(
     entries: dict[str, Entries], settings: dict[str, Any], dataset: Dataset, train: Ids, limits: Constraints, seed: int
 ) -> dict[str, Space]:
     """Those that hold a possible configuration. If none does, the first one's reason is raised."""
-    spaces, problems = {}, []
+    spaces: dict[str, Space] = {}
+    problems = []
     for model in entries:
         space = Space.fit(model, entries[model], settings_for(model, settings), dataset, train)
         try:

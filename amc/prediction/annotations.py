@@ -50,7 +50,7 @@ class Annotated:
 
     def write(self, file: Path, answers: Iterable[Answers], classes: list[str]) -> None:
         """As the answers come, into `file`, which is to become `meta`."""
-        metadata = {"captures": []} | self.source.metadata
+        metadata: dict[str, Any] = {"captures": []} | self.source.metadata
         earlier = sorted(metadata.pop("annotations", ()), key=_start)
         if "core:dataset" in metadata["global"]:
             metadata["global"] = metadata["global"] | {"core:dataset": self.data.name}

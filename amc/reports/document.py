@@ -99,7 +99,7 @@ class Document:
         return _TEMPLATES.get_template("page.html.jinja").render(vars(self))
 
     def files(self) -> dict[str, bytes]:
-        files = {}
+        files: dict[str, bytes] = {}
         for part in self.parts:
             if isinstance(part, Table):
                 files |= {

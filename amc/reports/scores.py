@@ -53,7 +53,9 @@ def _confusion(shown: Mapping[str, tuple[Run, pd.DataFrame]]) -> Picture:
         axes.set(xticks=[], yticks=[])
         axes.set_title(for_matplotlib(title), fontsize=10)
         for place, name in enumerate(classes if len(classes) <= _MOST_LABELS else ()):  # Ticks take far longer to draw.
-            text = for_matplotlib(name if len(name) <= _LONGEST_LABEL else f"{name[: _LONGEST_LABEL - 1]}…") + " "
+            text = (
+                for_matplotlib(name if len(name) <= _LONGEST_LABEL else f"{name[: _LONGEST_LABEL - 1]}…") + "\N{NBSP}"
+            )
             axes.text(-0.5, place, text, ha="right", va="center", fontsize=7)
             axes.text(
                 place,

@@ -45,5 +45,7 @@ def describe_run(data: Location | Data | Dataset | None, dataset: Dataset, split
 def stored_data(about: Mapping[str, Any]) -> Data:
     """Where the run's dataset was, with the options that read it and chose its frames."""
     source = about["data"]
-    reading = {name: tuple(value) if isinstance(value, list) else value for name, value in source["reading"].items()}
+    reading: Any = {
+        name: tuple(value) if isinstance(value, list) else value for name, value in source["reading"].items()
+    }
     return Data(source["location"], Reading(**reading), Selection(**source["selection"]))

@@ -91,7 +91,7 @@ def reproduce(
             tasks.append(task)
         out = out or "runs/" + re.sub(r"[^\w.-]+", "_", f"{experiment}-{dataset.name}{'-quick' * quick}")
         folder, line = Folder.at(out), command(["tune.reproduce", experiment], data, options | {"out": f"{out}-again"})
-        about = describe_run(data, dataset, clean) | {"command": line}
+        about: dict[str, Any] = describe_run(data, dataset, clean) | {"command": line}
         about["data"]["selection"] = vars(dataset.selection)
         records, runs = carry_out(
             Experiment(
