@@ -6,6 +6,8 @@ from pydantic import BaseModel, ConfigDict, Field
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+STRONG_RECIPE: dict[str, Any] = {"rotate": "any", "shift": 0.5, "label_smoothing": 0.1, "averaging": 0.1}
+
 
 class Config(BaseModel):
     """The hyperparameters of training. Each model extends them with those of its network."""

@@ -1,17 +1,21 @@
 """CCNN-Atten: complex convolutions, feature calibration, and attention through causal convolutions."""
 
+from typing import Any, ClassVar
+
 import torch
 from pydantic import Field
 from torch import Tensor, nn
 from torch.nn import functional as F
 
 from amc.models.attention import check_heads, split_heads
-from amc.models.base import FCTPaperConfig, Network
+from amc.models.base import STRONG_RECIPE, FCTPaperConfig, Network
 from amc.models.layers import as_image, as_real, as_sequence
 from amc.models.residual import StacksConfig
 
 
 class CCNNAttenConfig(StacksConfig, FCTPaperConfig):
+    TUNED_RECIPE: ClassVar[dict[str, Any]] = STRONG_RECIPE
+
     cnn_stacks: int = Field(4, ge=1)
     cnn_width: int = Field(24, ge=1)
     """Complex filters in each layer."""

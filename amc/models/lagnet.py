@@ -13,7 +13,7 @@ from pydantic import Field
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from amc.models.base import Config, Network
+from amc.models.base import STRONG_RECIPE, Config, Network
 from amc.models.layers import as_real, as_sequence, normed_conv
 
 _TAPS = 17
@@ -24,14 +24,7 @@ _SEGMENT = 128
 
 
 class LagNetConfig(Config):
-    TUNED_RECIPE: ClassVar[dict[str, Any]] = {
-        "lr": 1e-2,
-        "batch_size": 64,
-        "rotate": "any",
-        "shift": 0.5,
-        "label_smoothing": 0.1,
-        "averaging": 0.1,
-    }
+    TUNED_RECIPE: ClassVar[dict[str, Any]] = STRONG_RECIPE | {"lr": 1e-2, "batch_size": 64}
 
     filters: int = Field(16, ge=1)
     """Pairs of them."""

@@ -46,7 +46,7 @@ def selu_head(features: int, classes: int, dropout: float, kind: type[nn.Module]
 
 
 def init_as_keras(network: nn.Module) -> None:
-    """The baselines were published in Keras. From torch's initial weights, the recurrent ones barely start."""
+    """The baselines were published in Keras. From torch's initial weights, those without BatchNorm barely start."""
     for module in network.modules():
         if isinstance(module, nn.Linear | nn.Conv2d | nn.RNNBase):
             for name, parameter in module.named_parameters():

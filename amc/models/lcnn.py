@@ -3,7 +3,7 @@
 from torch import Tensor, nn
 
 from amc.models.base import FCTPaperConfig, Network
-from amc.models.layers import as_image
+from amc.models.layers import as_image, init_as_keras
 from amc.models.residual import StacksConfig, residual_stacks
 
 
@@ -25,6 +25,7 @@ class LCNN(Network):
             nn.Dropout(config.dropout),
             nn.Linear(128, classes),
         )
+        init_as_keras(self)
 
     def forward(self, iq: Tensor) -> Tensor:
         return self.layers(as_image(iq))

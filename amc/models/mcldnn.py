@@ -1,16 +1,20 @@
 """MCLDNN: convolutions on IQ together and on I and Q apart, then LSTM layers."""
 
+from typing import Any, ClassVar
+
 import torch
 from pydantic import Field
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from amc.models.base import Network
+from amc.models.base import STRONG_RECIPE, Network
 from amc.models.layers import as_sequence, channels_last, init_as_keras, selu_head
 from amc.models.recurrent import RecurrentConfig, last_output
 
 
 class MCLDNNConfig(RecurrentConfig):
+    TUNED_RECIPE: ClassVar[dict[str, Any]] = STRONG_RECIPE
+
     cnn_width: int = Field(50, ge=1)
     dropout: float = Field(0.5, ge=0, lt=1)
 

@@ -3,7 +3,7 @@
 from torch import Tensor, nn
 
 from amc.models.base import Network
-from amc.models.layers import as_image, selu_head
+from amc.models.layers import as_image, init_as_keras, selu_head
 from amc.models.residual import StacksConfig, residual_stacks
 
 
@@ -18,6 +18,7 @@ class ResNet1D(Network):
         super().__init__(config, length, classes)
         self.stacks = nn.Sequential(*residual_stacks(config))
         self.head = selu_head(config.cnn_width * (length >> config.cnn_stacks), classes, config.dropout)
+        init_as_keras(self)
 
     def forward(self, iq: Tensor) -> Tensor:
         return self.head(self.stacks(as_image(iq)).flatten(1))
