@@ -112,11 +112,12 @@ def main(
     _compare(curves, max(final), total)
     if real:
         run = search(model, data, out / "real", trials=real, epochs=epochs, split=split, max_parameters=max_parameters)
-        ended = run.trials.sort_values("ended")
+        ended = run.trials[run.trials.eligible].sort_values("ended")
         progress = list(zip(ended.seconds.cumsum(), ended.val_accuracy * (ended.status == "complete"), strict=True))
         print(
             f"A real search reaches that score with {_reached(progress, max(final)) / total:.1%} of the compute. "
-            f"With {progress[-1][0] / total:.1%} it scores {run.summary['val_accuracy']:.2%}."
+            f"With {progress[-1][0] / total:.1%} it scores {run.summary['val_accuracy']:.2%}. "
+            f"Trials outside the constraints take {run.trials.seconds[~run.trials.eligible].sum() / total:.1%} more."
         )
 
 

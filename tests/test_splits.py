@@ -5,7 +5,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import amc
-from amc.data.splits import Split, thin
+from amc.data.options import Selection
+from amc.data.selection import choose
+from amc.data.splits import Split, shuffle_within_cells, thin
 from amc.errors import UserError
 
 
@@ -55,3 +57,15 @@ def test_thinning_keeps_the_proportions(toy):
 def test_a_split_needs_three_parts(text):
     with pytest.raises(UserError, match="60/20/20"):
         Split.parse(text)
+
+
+def test_a_small_fraction_keeps_the_shares_of_the_split():
+    cells = np.repeat(np.arange(600), 30)
+    places = np.arange(len(cells))
+    chosen = choose(
+        Selection(fraction=0.1), ["a", "b"], cells // 300, cells % 300.0, shuffle_within_cells(places, places, cells, 0)
+    )
+    assert set(np.bincount(cells[chosen])) == {3}
+    assert np.bincount(Split((70, 10, 20)).assign(places, cells)[chosen]) / 1800 == pytest.approx(
+        [0.7, 0.1, 0.2], abs=0.02
+    )

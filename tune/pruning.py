@@ -10,9 +10,9 @@ from amc.training.job import best_of
 
 @dataclass(frozen=True)
 class Pruner:
-    rungs: tuple[float, ...] = (1 / 4, 1 / 2)
+    rungs: tuple[float, ...] = (1 / 8, 1 / 2)
     """Shares of a trial's epochs. The first is the grace period."""
-    kept: float = 1 / 2
+    kept: float = 1 / 4
     """Of the trials that reach a rung."""
 
     def prunes(self, record: TrialRecord, records: Sequence[TrialRecord]) -> bool:

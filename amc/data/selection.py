@@ -24,8 +24,10 @@ def choose(
                 raise UserError("The dataset has no SNRs, so --min-snr and --max-snr cannot be used.")
             chosen &= within(snrs, bound)
     if selection.fraction:
-        cells = cell_numbers(labels, snrs)[order]
-        place = np.arange(len(order)) - np.searchsorted(cells, cells)
+        _, starts, sizes = np.unique(cell_numbers(labels, snrs)[order], return_index=True, return_counts=True)
+        # Each cell starts counting elsewhere. The same places in all of them could miss a part of the split.
+        turns = (np.arange(len(sizes)) * np.sqrt(2) % 1 * sizes).astype(int)
+        place = (np.arange(len(order)) + np.repeat(turns - starts, sizes)) % np.repeat(sizes, sizes)
         taken_before, taken_after = (np.ceil(count * selection.fraction - 1e-9) for count in (place, place + 1))
         chosen[order] &= taken_after > taken_before
     if len(np.unique(labels[chosen])) < 2:

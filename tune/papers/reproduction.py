@@ -33,7 +33,8 @@ from tune.reporting import replace_report
 _DATASETS = {"ctgnet": ("2016a", "2016b"), "fct": ("2018",)}
 _FCT_FRAMES = 1_500_000
 """The stratified subset that its paper uses."""
-_QUICK_BATCH = 32
+_QUICK = {"batch_size": 32, "normalize": True}
+"""With the papers' own, several models would still be at chance when a quick run ends."""
 
 
 def reproduce(
@@ -71,7 +72,7 @@ def reproduce(
         clean = Split.parse("fct" if design.paper == "fct" else "ctgnet-10b" if radioml == "2016b" else "ctgnet-10a")
         splits = {name: LeakySplit(clean.shares) if arm.leaky else clean for name, arm in design.arms.items()}
         train = {split: split.ids(dataset)["train"] for split in set(splits.values())}
-        recipe = {"recipe": "paper"} | ({"batch_size": _QUICK_BATCH} if quick else {}) | fixed
+        recipe = {"recipe": "paper"} | (_QUICK if quick else {}) | fixed
         tasks = []
         for name, arm in design.arms.items():
             config = configure(
