@@ -114,8 +114,9 @@ def main(
         run = search(model, data, out / "real", trials=real, epochs=epochs, split=split, max_parameters=max_parameters)
         ended = run.trials[run.trials.eligible].sort_values("ended")
         progress = list(zip(ended.seconds.cumsum(), ended.val_accuracy * (ended.status == "complete"), strict=True))
+        needed = _reached(progress, max(final)) / total
         print(
-            f"A real search reaches that score with {_reached(progress, max(final)) / total:.1%} of the compute. "
+            f"A real search {f'reaches that score with {needed:.1%}' if needed < math.inf else 'falls short'}. "
             f"With {progress[-1][0] / total:.1%} it scores {run.summary['val_accuracy']:.2%}. "
             f"Trials outside the constraints take {run.trials.seconds[~run.trials.eligible].sum() / total:.1%} more."
         )

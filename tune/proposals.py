@@ -22,6 +22,8 @@ _RANDOM_TRIALS = 6
 _CHANGED = 4
 """Hyperparameters in which a proposal departs from the leader, on average. In a dozen dimensions, a draw that
 changes them all nearly always spoils one."""
+_UNGUIDED_EVERY = 3
+"""Trials. TPE learns from trials near the leader, and alone would seldom try a choice that they lack."""
 _GUIDED_DRAWS, _NEAR_DRAWS, _RANDOM_DRAWS, _COSTED_DRAWS = 8, 24, 500, 32
 
 
@@ -83,7 +85,7 @@ def _draws(study: Study | None, space: Space, seed: int, prefix: str) -> Iterato
 
     # The constant liar counts running trials as poor ones, which keeps simultaneous proposals apart.
     guided = TPESampler(seed=seed, n_startup_trials=0, multivariate=True, constant_liar=True)
-    for _ in range(_GUIDED_DRAWS if informed else 0):
+    for _ in range(_GUIDED_DRAWS if informed and len(ended) % _UNGUIDED_EVERY else 0):
         # The public `sample_relative` would also record the draw in a trial, and this one has none yet.
         favourite = guided._sample_relative(history, trial, varied)
         yield near(draw() | {name.removeprefix(prefix): value for name, value in favourite.items()})
