@@ -18,8 +18,8 @@ from tune.space import read_spaces
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 BUDGETS = {
-    "tune.search": ["--trials=2", "--epochs=3"],
-    "tune.confirm": ["--seeds=2", "--finalists=1"],
+    "tune.search": ["--trials=2", "--epochs=3", "--parallel=1"],
+    "tune.confirm": ["--seeds=2", "--finalists=1", "--parallel=1"],
     "amc train": ["--epochs=1"],
 }
 
@@ -58,7 +58,7 @@ def follow(page, home):
         patch.setenv("ORT_DISABLE_TELEMETRY", "1")
         for language, text in blocks(page):
             if language == "python":
-                exec(text.replace('time="10m"', "trials=2, epochs=1"), names)
+                exec(text.replace('time="10m"', "trials=2, epochs=1, parallel=1"), names)
             for module, *arguments in commands(re.sub(r" --time \w+", "", text)) if language == "sh" else ():
                 budget = BUDGETS.get(module) or BUDGETS.get(" ".join([module, *arguments[:1]]), [])
                 patch.setattr(sys, "argv", [module, *arguments, *budget])

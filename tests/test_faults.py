@@ -50,8 +50,8 @@ def test_one_search_through_signals_and_kills(toy, tmp_path):
                 except Exception as error:
                     reads.append(error)
 
-    def launch(trials=1000):
-        return launch_search(toy.path, out, f"--trials={trials}", f"--epochs={EPOCHS}", *TINY_OPTIONS)
+    def launch(*options):
+        return launch_search(toy.path, out, "--trials=1000", f"--epochs={EPOCHS}", *TINY_OPTIONS, *options)
 
     def advance(process):
         now = wait_for_more(out, len(finished_rows(out)), process)
@@ -77,7 +77,7 @@ def test_one_search_through_signals_and_kills(toy, tmp_path):
         assert "running" not in set(table(out).status)
 
     for fault in ("driver", "SIGTERM"):
-        with launch() as again:
+        with launch("--parallel=1") as again:
             kept = advance(again)
             again.family()
             (again.process.kill if fault == "driver" else again.process.terminate)()
@@ -111,7 +111,9 @@ def test_a_killed_search_chooses_what_an_unbroken_one_does(toy, tmp_path):
 def test_failing_trials_give_their_causes_and_the_search_goes_on(toy, tmp_path):
     (tmp_path / "space.toml").write_text(f"lr = [0.01, 1e30]\nwidth = [8, {2**19}, {2**60}]")
     settings = {name: value for name, value in TINY.items() if name != "width"}
-    run = search("ctgnet", toy, tmp_path / "run", space=tmp_path / "space.toml", epochs=1, settings=settings)
+    run = search(
+        "ctgnet", toy, tmp_path / "run", space=tmp_path / "space.toml", epochs=1, settings=settings, parallel=1
+    )
     errors = run.trials.set_index(["width", "lr"]).error
     assert len(errors) == 7 and pd.isna(errors[8, 0.01])
     assert errors[8, 1e30].startswith("The loss became nan")
@@ -128,7 +130,7 @@ def test_a_search_whose_trials_all_fail_stops_early(toy, tmp_path):
 def test_a_search_at_chance_says_so(ray_up, tmp_path):
     noise = {(name, snr): toy_cells(seed=n)["FLAT", -10] for n, (name, snr) in enumerate(toy_cells())}
     source = write_pickle(tmp_path / "noise.pkl", noise)
-    run = search("ctgnet", source, tmp_path / "run", trials=2, epochs=1, settings=TINY)
+    run = search("ctgnet", source, tmp_path / "run", trials=2, epochs=1, settings=TINY, parallel=1)
     assert "No model did clearly better than chance, which is 33.3%" in run.describe()
 
 
@@ -144,7 +146,7 @@ def test_a_full_disk_stops_the_search_and_room_lets_it_continue(toy, tmp_path):
         seen = Path(f"/proc/{disk.pid}/root{tmp_path}")
 
         def launch(trials):
-            options = f"--trials={trials}", f"--epochs={EPOCHS}", *TINY_OPTIONS
+            options = f"--trials={trials}", f"--epochs={EPOCHS}", "--parallel=1", *TINY_OPTIONS
             return launch_search(toy.path, tmp_path / "run", *options, prefix=inside)
 
         with launch(1000) as first, (seen / "filler").open("wb", buffering=0) as filler:

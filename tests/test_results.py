@@ -36,7 +36,7 @@ FIXED = {"batch_size": 48, "filters": 4, "blocks": 1, "sage_layers": 1, "encoder
 def auto(toy, tmp_path_factory):
     folder = tmp_path_factory.mktemp("auto")
     (folder / "space.toml").write_text(SPACE)
-    limits = {"max_parameters": 25_000, "objective_min_snr": 0}
+    limits = {"max_parameters": 25_000, "objective_min_snr": 0, "parallel": 1}
     return search("auto", toy, folder / "a", trials=12, epochs=8, space=folder / "space.toml", settings=FIXED, **limits)
 
 
@@ -106,7 +106,7 @@ def test_names_from_a_file_stay_text(ray_up, tmp_path):
 
 def test_confirm_retrains_on_fresh_seeds_and_tests_only_what_it_chose(auto, untrained, tmp_path):
     runs = auto.folder.location, untrained.folder.location
-    written = confirm(*runs, seeds=3, finalists=2, out=tmp_path)
+    written = confirm(*runs, seeds=3, finalists=2, out=tmp_path, parallel=1)
     scores, differences, finalists = (written.tables[name] for name in ("scores", "differences", "finalists"))
     trainings = amc.Run(auto.folder / "confirm/trainings", {}).trials
     assert set(trainings.seed) == {1001, 1002, 1003} and len(trainings) == 9
@@ -130,7 +130,7 @@ def test_intervals_cover_the_truth_as_often_as_they_claim():
 
 
 def test_an_experiment_writes_its_tables_and_says_that_they_are_not_comparable(toy, tmp_path):
-    options = {"epochs": 1, "settings": {"cnn_width": 4, "cnn_stacks": 2, "batch_size": 64}}
+    options = {"epochs": 1, "parallel": 1, "settings": {"cnn_width": 4, "cnn_stacks": 2, "batch_size": 64}}
     written = reproduce("fct-crossover", toy, tmp_path, **options)
     results = table(tmp_path, "results")
     assert list(results.arm) == ["lcnn", "ltransformer", "ticnn", "fct"] and not results.comparable.any()

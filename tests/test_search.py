@@ -87,7 +87,7 @@ def test_more_trials_extend_a_search(finished, toy, tmp_path):
 
 
 def test_time_shortens_trials_and_ends_with_a_winner(toy, tmp_path):
-    run = search("fct", toy, tmp_path, time="1s", epochs=10_000, settings=TINY_FCT)
+    run = search("fct", toy, tmp_path, time="1s", epochs=10_000, settings=TINY_FCT, parallel=1)
     assert run.summary["epochs"] < 10_000
     assert run.trials.status[run.summary["best_trial"]] == "complete"
     assert "running" not in set(run.trials.status)

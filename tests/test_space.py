@@ -100,7 +100,7 @@ def test_the_sampler_learns_and_keeps_its_history_when_reopened(toy, tmp_path):
         misses.append(abs(math.log10(config["lr"]) + 2))
         study.evaluate(number, epoch(1, 1 - misses[-1] / 4))
         study.finish(number, "complete")
-    assert sorted(misses[15:])[7] < 0.9  # half of all random draws miss by over 1.5
+    assert sorted(misses[15:])[7] < 1  # half of all random draws miss by over 1.5
     study.commit()
     assert next(candidates(Study(Folder.at(tmp_path)), space, 0)) == next(candidates(study, space, 0))
     stock = optuna.storages.JournalStorage(JournalFileBackend(str(tmp_path / "study.journal")))

@@ -20,11 +20,11 @@ class Predictor:
 
     def __init__(self, classifier: Classifier, device: torch.device, cores: int) -> None:
         keep_freed_memory()
-        self._device, self._size = device, scoring_batch(classifier, device)
+        threads = cores if device.type == "cpu" else 1
+        # With larger batches, threads wait less for the interpreter.
+        self._device, self._size = device, scoring_batch(classifier, device) * min(threads, 2)
         # A copy for each thread, since a user's module may keep intermediate results in itself.
-        self._copies = [
-            copy.deepcopy(classifier).to(device).eval() for _ in range(cores if device.type == "cpu" else 1)
-        ]
+        self._copies = [copy.deepcopy(classifier).to(device).eval() for _ in range(threads)]
 
     def __call__(self, frames: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each frame's likeliest class and its probability, whatever the frame's gain."""
