@@ -4,11 +4,10 @@ import itertools
 import os
 import tempfile
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from contextlib import ExitStack, closing
 from fractions import Fraction
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -18,14 +17,13 @@ import pyarrow.parquet
 import torch
 
 from amc.console import note, progress
-from amc.data.disk import cache_folder
 from amc.data.formats.captures import Recording
 from amc.data.prepare import Location
 from amc.errors import UserError, require_counts
 from amc.evaluation.classifier import Classifier
 from amc.prediction.annotations import Annotated, Answers
 from amc.prediction.framing import Piece, parse_ratio, pieces
-from amc.prediction.predictor import Predictor
+from amc.prediction.predictor import Predictor, Result
 from amc.prediction.recordings import find_recordings
 from amc.prediction.spreading import classify_on_ray
 from amc.reports.text import for_spreadsheet
@@ -58,8 +56,7 @@ def predict(
         raise UserError(f"--out must be a file whose name ends in .parquet or .csv, not {out}.")
     classifier, where = Classifier.load(model_dir, code), local_device(device)
     with ExitStack() as stack:
-        cache_folder().mkdir(parents=True, exist_ok=True)
-        scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(dir=cache_folder())))
+        scratch = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         found = find_recordings(source, sample_format, scratch)
         several = source.is_dir() or len(found) > 1
         work = {r.name: list(pieces(r, classifier.length, hop or classifier.length, ratio)) for r in found}
@@ -99,8 +96,8 @@ def _annotated(found: list[Recording], target: Path, several: bool) -> dict[str,
     return {each.name: Annotated(each, meta) for each, meta in zip(found, metas, strict=True)}
 
 
-def _classify(classifier: Classifier, todo: list[Piece], device: torch.device, several: bool) -> Any:
-    def here() -> Iterator[tuple[np.ndarray, np.ndarray]]:
+def _classify(classifier: Classifier, todo: list[Piece], device: torch.device, several: bool) -> Generator[Result, None, None]:
+    def here() -> Iterator[Result]:
         predictor = Predictor(classifier, device, torch.get_num_threads())
         return (predictor(piece.frames()) for piece in todo)
 
@@ -120,7 +117,7 @@ class _Table:
         self._writer = _WRITERS[form](stack.enter_context(replacing(target)), self._schema)
         self._frames, self._confidence = np.zeros(len(classes), int), np.zeros(len(classes))
 
-    def add(self, piece: Piece, result: tuple[np.ndarray, np.ndarray]) -> Answers:
+    def add(self, piece: Piece, result: Result) -> Answers:
         (start, end), (predicted, confidence) = piece.bounds(), result
         columns = [pa.repeat(self._text(piece.recording), len(start)), start, self._names.take(predicted), confidence]
         self._writer.write_table(pa.table(columns[-len(self._schema) :], schema=self._schema))

@@ -14,6 +14,9 @@ from amc.memory import keep_freed_memory
 from amc.training.device import one_thread
 from amc.training.transforms import unit_power
 
+Result = tuple[np.ndarray, np.ndarray]
+"""Each frame's likeliest class, and its probability."""
+
 
 class Predictor:
     """On a CPU each core takes batches of its own, which is quicker than sharing each small operation."""
@@ -26,8 +29,8 @@ class Predictor:
         # A copy for each thread, since a user's module may keep intermediate results in itself.
         self._copies = [copy.deepcopy(classifier).to(device).eval() for _ in range(threads)]
 
-    def __call__(self, frames: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Each frame's likeliest class and its probability, whatever the frame's gain."""
+    def __call__(self, frames: np.ndarray) -> Result:
+        """A frame's gain does not matter."""
         predicted, confidence = np.empty(len(frames), np.int64), np.empty(len(frames), np.float32)
         batches = iter(list(spans(len(frames), min(self._size, math.ceil(len(frames) / len(self._copies))))))
 

@@ -9,15 +9,16 @@ import torch
 from amc import cluster
 from amc.errors import UserError
 from amc.evaluation.classifier import Classifier
+from amc.models import own
 from amc.prediction.framing import PIECE_SAMPLES, Piece
-from amc.prediction.predictor import Predictor
+from amc.prediction.predictor import Predictor, Result
 
 _TASKS_PER_CORE = 4
 
 
 def classify_on_ray(
     classifier: Classifier, pieces: list[Piece], device: torch.device
-) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+) -> Iterator[Result]:
     """What a `Predictor` gives for each piece, in order. The tasks run beside the files, and read them themselves."""
     with cluster.connect():
         import ray
@@ -27,9 +28,12 @@ def classify_on_ray(
         tasks = [ray.put(group) for group in groups]
         described = classifier.model, classifier.config.model_dump(), classifier.length, classifier.classes
         stored = ray.put((described, classifier.state_dict(), classifier.temperature, classifier.level))
+        code = own.source_of(classifier.model)
 
         def classify(batch: dict[str, np.ndarray]) -> dict[str, list[Any]]:
             described, weights, *calibration = ray.get(stored)
+            if code:
+                own.remember(code)
             copy = Classifier(*described)  # A user's own class cannot be pickled.
             copy.load_state_dict(weights)
             copy.temperature, copy.level = calibration
