@@ -96,7 +96,9 @@ def _annotated(found: list[Recording], target: Path, several: bool) -> dict[str,
     return {each.name: Annotated(each, meta) for each, meta in zip(found, metas, strict=True)}
 
 
-def _classify(classifier: Classifier, todo: list[Piece], device: torch.device, several: bool) -> Generator[Result, None, None]:
+def _classify(
+    classifier: Classifier, todo: list[Piece], device: torch.device, several: bool
+) -> Generator[Result, None, None]:
     def here() -> Iterator[Result]:
         predictor = Predictor(classifier, device, torch.get_num_threads())
         return (predictor(piece.frames()) for piece in todo)

@@ -32,7 +32,9 @@ class Predictor:
     def __call__(self, frames: np.ndarray) -> Result:
         """A frame's gain does not matter."""
         predicted, confidence = np.empty(len(frames), np.int64), np.empty(len(frames), np.float32)
-        batches = iter(list(spans(len(frames), min(self._size, math.ceil(len(frames) / len(self._copies))))))
+        threads = len(self._copies)
+        count = threads * math.ceil(len(frames) / (threads * self._size))  # so that the threads end together
+        batches = iter(list(spans(len(frames), math.ceil(len(frames) / count))))
 
         @torch.inference_mode()
         def work(classifier: Classifier) -> None:

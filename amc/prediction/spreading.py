@@ -16,9 +16,7 @@ from amc.prediction.predictor import Predictor, Result
 _TASKS_PER_CORE = 4
 
 
-def classify_on_ray(
-    classifier: Classifier, pieces: list[Piece], device: torch.device
-) -> Iterator[Result]:
+def classify_on_ray(classifier: Classifier, pieces: list[Piece], device: torch.device) -> Iterator[Result]:
     """What a `Predictor` gives for each piece, in order. The tasks run beside the files, and read them themselves."""
     with cluster.connect():
         import ray
