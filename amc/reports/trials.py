@@ -109,7 +109,7 @@ def window_by_stride(trials: pd.DataFrame, score: str = "val_accuracy") -> list[
     image = axes.imshow(np.ma.masked_invalid(scores), cmap="Blues", aspect="auto", origin="lower", interpolation="none")
     for (row, column), value in np.ndenumerate(best.to_numpy()):
         if not np.isnan(value):
-            shade = "white" if value >= 0 and float(image.norm(float(value))) > 0.6 else INK
+            shade = "white" if value >= 0 and image.norm(scores)[row, column] > 0.6 else INK
             axes.text(column, row, f"{value:.1%}" if value >= 0 else "pruned", ha="center", va="center", color=shade)
     axes.set_xticks(range(best.shape[1]), [show(value) for value in best.columns])
     axes.set_yticks(range(best.shape[0]), [show(value) for value in best.index])
