@@ -106,10 +106,11 @@ def window_by_stride(trials: pd.DataFrame, score: str = "val_accuracy") -> list[
     best = trials[score].where(trials.status == "complete", -1).groupby([trials.window, trials.stride]).max().unstack()
     figure, (axes,) = panels(1, 1, (5.6, 3.8))
     scores = best.where(best >= 0).to_numpy()
-    image = axes.imshow(np.ma.masked_invalid(scores), cmap="Blues", aspect="auto", origin="lower", interpolation="none")
+    low, high = np.ma.masked_invalid(scores).min(), np.ma.masked_invalid(scores).max()
+    axes.imshow(np.ma.masked_invalid(scores), cmap="Blues", aspect="auto", origin="lower", interpolation="none")
     for (row, column), value in np.ndenumerate(best.to_numpy()):
         if not np.isnan(value):
-            shade = "white" if value >= 0 and image.norm(scores)[row, column] > 0.6 else INK
+            shade = "white" if value > low + 0.6 * (high - low) else INK
             axes.text(column, row, f"{value:.1%}" if value >= 0 else "pruned", ha="center", va="center", color=shade)
     axes.set_xticks(range(best.shape[1]), [show(value) for value in best.columns])
     axes.set_yticks(range(best.shape[0]), [show(value) for value in best.index])
