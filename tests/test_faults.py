@@ -50,8 +50,8 @@ def test_one_search_through_signals_and_kills(toy, tmp_path):
                 except Exception as error:
                     reads.append(error)
 
-    def launch(*options):
-        return launch_search(toy.path, out, "--trials=1000", f"--epochs={EPOCHS}", *TINY_OPTIONS, *options)
+    def launch():
+        return launch_search(toy.path, out, "--trials=1000", f"--epochs={EPOCHS}", *TINY_OPTIONS)
 
     def advance(process):
         now = wait_for_more(out, len(finished_rows(out)), process)
@@ -77,7 +77,7 @@ def test_one_search_through_signals_and_kills(toy, tmp_path):
         assert "running" not in set(table(out).status)
 
     for fault in ("driver", "SIGTERM"):
-        with launch("--parallel=1") as again:
+        with launch() as again:
             kept = advance(again)
             again.family()
             (again.process.kill if fault == "driver" else again.process.terminate)()
