@@ -3,6 +3,7 @@
 import errno
 import json
 import os
+import re
 import socket
 import uuid
 from collections.abc import Iterator
@@ -133,6 +134,11 @@ class Folder:
         if version > FORMAT_VERSION:
             raise UserError(f"{self / name} has format version {version}. Upgrade amc-search to open it.")
         return dict(content)
+
+
+def file_name(text: str) -> str:
+    """One part of a path, from names that may hold any character."""
+    return re.sub(r"[^\w.-]+", "_", text)
 
 
 @contextmanager

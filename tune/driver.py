@@ -2,7 +2,6 @@
 
 import itertools
 import math
-import re
 from collections.abc import Mapping
 from dataclasses import replace
 from time import monotonic
@@ -23,7 +22,7 @@ from amc.runs.claim import claim, identify
 from amc.runs.run import ABOUT, SUMMARY, Run
 from amc.runs.tables import check_names
 from amc.runs.winner import write_winner
-from amc.storage import Folder
+from amc.storage import Folder, file_name
 from amc.training.device import DeviceKind
 from amc.training.job import Band
 from amc.training.peers import check_batch_size
@@ -120,7 +119,7 @@ def search(
             strategy = Ladder(spaces, plan, seed)
         else:
             strategy = Halving(spaces[model], plan, seed, Pruner() if prune else None)
-        out = out or "runs/" + re.sub(r"[^\w.-]+", "_", f"{short_name(model)}-{dataset.name}")
+        out = out or "runs/" + file_name(f"{short_name(model)}-{dataset.name}")
         experiment = Experiment(folder=Folder.at(out), dataset=dataset, split=parts, strategy=strategy, band=band)
 
         options = {

@@ -61,8 +61,7 @@ class Ladder(Strategy):
                 return None
             allowance = max(allowances[0], left) if left < math.inf else allowances[2]
             allowance = min(allowance, 1.5 * allowances[2])
-            finalist = self._promotable(study, 1, everyone=True) or self._promotable(study, 0, everyone=True)
-            if finalist:
+            if finalist := self._finalist(study):
                 return self._add(study, situation, self._spaces[finalist.model], finalist.config, 2, allowance)
             return self._explore(study, situation, 2, allowance)
 
@@ -72,7 +71,7 @@ class Ladder(Strategy):
                 return self._add(study, situation, space, record.config, rung + 1, allowances[rung + 1])
         if (number := self._explore(study, situation, 0, allowances[0])) is not None:
             return number
-        if record := self._promotable(study, 1, everyone=True) or self._promotable(study, 0, everyone=True):
+        if record := self._finalist(study):
             return self._add(study, situation, self._spaces[record.model], record.config, 2, allowances[2])
         return None
 
@@ -110,6 +109,10 @@ class Ladder(Strategy):
         top = ranked if everyone else ranked[: len(ranked) // _FACTOR]
         top = [record for record in top if record.val_accuracy > ranked[0].val_accuracy - _HOPELESS]
         return next((record for record in top if (record.model, config_key(record.config)) not in higher), None)
+
+    def _finalist(self, study: Study) -> TrialRecord | None:
+        """The next for a long trial, when no place in the top quarter is asked of it."""
+        return self._promotable(study, 1, everyone=True) or self._promotable(study, 0, everyone=True)
 
     def _explore(self, study: Study, situation: Situation, rung: int, allowance: float) -> int | None:
         """A new configuration: each model's best known one, and then mostly those of the models that lead."""

@@ -9,7 +9,7 @@ from amc.errors import UserError
 from amc.reports.document import Document, Written
 from amc.reports.runs import comparison_report, run_report
 from amc.runs.run import Run
-from amc.storage import Folder
+from amc.storage import Folder, file_name
 
 _MARK = "report.json"
 """Lists a report's files, so that a later one replaces them and nothing else."""
@@ -39,7 +39,7 @@ def named_runs(locations: Sequence[Location], *, unfinished: bool = False) -> di
 
 
 def joint_folder(parent: str, names: list[str]) -> Folder:
-    return Folder.at(parent) / re.sub(r"[^\w.-]+", "_", "-vs-".join(names))[:120]
+    return Folder.at(parent) / file_name("-vs-".join(names))[:120]
 
 
 def check_replaceable(folder: Folder) -> None:

@@ -46,6 +46,11 @@ class Classifier(nn.Module):
     def parameter_count(self) -> int:
         return sum(parameter.numel() for parameter in self.parameters())
 
+    @property
+    def preprocessing(self) -> str:
+        """The name of what `preprocess` does, as files record it."""
+        return "unit_power" if self.config.normalize else "none"
+
     def preprocess(self, iq: Tensor) -> Tensor:
         return unit_power(iq) if self.config.normalize else iq
 
@@ -61,7 +66,7 @@ class Classifier(nn.Module):
             "config": self.config.model_dump(),
             "length": self.length,
             "classes": self.classes,
-            "preprocessing": "unit_power" if self.config.normalize else "none",
+            "preprocessing": self.preprocessing,
             "level": self.level,
             "temperature": self.temperature,
             "trained_on": self.trained_on,

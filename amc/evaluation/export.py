@@ -80,7 +80,7 @@ def to_onnx(classifier: Classifier) -> bytes:
         "format_version": str(FORMAT_VERSION),
         "model": short_name(classifier.model),
         "classes": json.dumps(classifier.classes),
-        "preprocessing": "unit_power" if classifier.config.normalize else "none",
+        "preprocessing": classifier.preprocessing,
         "level": repr(classifier.level),
     }
     for key, value in described.items():

@@ -44,7 +44,7 @@ class Predictor:
                     iq = unit_power(iq) * classifier.level
                 confidence[span], predicted[span] = (part.cpu() for part in classifier(iq).softmax(1).max(1))
 
-        with one_thread(), ThreadPoolExecutor(len(self._copies)) as pool:
+        with one_thread(), ThreadPoolExecutor(threads) as pool:
             try:
                 list(pool.map(work, self._copies))
             finally:

@@ -1,6 +1,5 @@
 """`reproduce`: one of the papers' experiments, with its split and recipe."""
 
-import re
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
@@ -17,7 +16,7 @@ from amc.reports.document import Written
 from amc.runs.about import command, describe_run
 from amc.runs.claim import identify
 from amc.runs.tables import Task, write_table
-from amc.storage import Folder
+from amc.storage import Folder, file_name
 from amc.training.device import DeviceKind
 from amc.training.loop import training_pool
 from amc.training.peers import check_batch_size
@@ -90,7 +89,7 @@ def reproduce(
                 latency_ms=latency_ms(Shape.of(arm.model, config.model_dump(), dataset.length, len(dataset.classes))),
             )
             tasks.append(task)
-        out = out or "runs/" + re.sub(r"[^\w.-]+", "_", f"{experiment}-{dataset.name}{'-quick' * quick}")
+        out = out or "runs/" + file_name(f"{experiment}-{dataset.name}{'-quick' * quick}")
         folder, line = Folder.at(out), command(["tune.reproduce", experiment], data, options | {"out": f"{out}-again"})
         about: dict[str, Any] = describe_run(data, dataset, clean) | {"command": line}
         about["data"]["selection"] = vars(dataset.selection)
