@@ -14,6 +14,22 @@ def note(text: str) -> None:
     console.print(text, soft_wrap=True)
 
 
+def one_line(error: BaseException) -> str:
+    return " ".join(f"{type(error).__name__}: {error}".split())[:500]
+
+
+class Notices:
+    """Says each thing once."""
+
+    def __init__(self) -> None:
+        self._said: set[str] = set()
+
+    def __call__(self, text: str | None) -> None:
+        if text and text not in self._said:
+            self._said.add(text)
+            note(text)
+
+
 @contextmanager
 def progress(description: str, total: float) -> Iterator[Callable[[float], None]]:
     """A bar on a terminal, one line elsewhere. Yields a function that takes the amount done so far."""

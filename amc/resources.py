@@ -2,6 +2,7 @@
 
 import math
 import os
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -10,6 +11,7 @@ import ray
 import yaml
 
 from amc import cluster
+from amc.console import note
 from amc.errors import UserError
 from amc.storage import Folder
 
@@ -26,14 +28,20 @@ class Device:
 
     gpu: bool
     threads: int = 1
+    avoids: tuple[str, ...] = ()
+    """The nodes on whose GPUs torch cannot compute."""
+
+    @property
+    def labels(self) -> dict[str, str]:
+        return {"ray.io/node-id": f"!in({','.join(self.avoids)})"} if self.avoids else {}
 
     @property
     def resources(self) -> dict[str, float]:
         return {"GPU": 1} if self.gpu else {"CPU": self.threads}
 
     @property
-    def options(self) -> dict[str, float]:
-        return {"num_gpus": 1, "num_cpus": 0} if self.gpu else {"num_cpus": self.threads}
+    def options(self) -> dict[str, Any]:
+        return {"num_gpus": 1, "num_cpus": 0, "label_selector": self.labels} if self.gpu else {"num_cpus": self.threads}
 
     @property
     def kind(self) -> "DeviceKind":
@@ -53,7 +61,7 @@ class Device:
 
     def count(self) -> int:
         """How many the cluster has now."""
-        return sum(self._within(node["Resources"]) for node in _nodes())
+        return sum(self._within(node["Resources"]) for node in _nodes() if node["NodeID"] not in self.avoids)
 
     def ceiling(self) -> float:
         """How many it can have once its autoscaler has done all that it can; infinite if that is unknown."""
@@ -66,8 +74,7 @@ class Device:
 
 def choose_device(kind: "DeviceKind", workers: int, at_once: float) -> Device:
     """The device for each worker of up to `at_once` trainings. Refuses what the cluster can never give."""
-    offers = [node["Resources"] for node in _nodes()] + [resources for resources, most in _node_types() if most]
-    device = Device(gpu=kind == "gpu" or (kind == "auto" and any(offer.get("GPU") for offer in offers)))
+    device = Device(gpu=False) if kind == "cpu" else _usable_gpus(required=kind == "gpu")
     if device.ceiling() < workers:
         raise UserError(
             f"A training needs {workers} {device}{'s' * (workers > 1)}, and the cluster can have at most "
@@ -78,18 +85,46 @@ def choose_device(kind: "DeviceKind", workers: int, at_once: float) -> Device:
     return device if device.gpu else Device(gpu=False, threads=max(1, min([spare, *cores])))
 
 
+def _usable_gpus(*, required: bool) -> Device:
+    """Ray counts every GPU that it sees, whether or not torch can compute on it."""
+    nodes = [node for node in _nodes() if node["Resources"].get("GPU")]
+    problems = {node["NodeID"]: problem for node, problem in _ask(nodes, _gpu_problem) if problem}
+    if not problems:
+        scaled = any(resources.get("GPU") for resources, most in _node_types() if most)
+        return Device(gpu=required or scaled or bool(nodes))
+    causes = " ".join(dict.fromkeys(problems.values()))
+    if len(problems) < len(nodes):
+        note(f"The GPUs of {len(problems)} of {len(nodes)} nodes are left out. {causes}")
+        return Device(gpu=True, avoids=tuple(problems))
+    if required:
+        raise UserError(f"{causes} Or use --device cpu.")
+    note(f"Using the CPU. {causes}")
+    return Device(gpu=False)
+
+
+def _gpu_problem() -> str | None:
+    from amc.training.device import gpu_problem
+
+    return gpu_problem()
+
+
 def check_nodes_reach(*needs: tuple[Folder, str]) -> None:
     """Raise unless every node sees each (folder, file), and can write to the first folder."""
     nodes = [node for node in _nodes() if node["NodeID"] != ray.get_runtime_context().get_node_id()]
-    task = ray.remote(num_cpus=0)(_probe)
-    probes = [task.options(label_selector={"ray.io/node-id": node["NodeID"]}).remote(needs) for node in nodes]
-    for node, probe in zip(nodes, probes, strict=True):
+    list(_ask(nodes, lambda: _probe(needs)))
+
+
+def _ask(nodes: list[dict[str, Any]], function: Callable[[], Any]) -> Iterator[tuple[dict[str, Any], Any]]:
+    """Each node with its answer. The process that gives it ends, and so keeps nothing of a GPU."""
+    task = ray.remote(num_cpus=0, max_calls=1)(function)
+    calls = [task.options(label_selector={"ray.io/node-id": node["NodeID"]}).remote() for node in nodes]
+    for node, call in zip(nodes, calls, strict=True):
         try:
-            ray.get(probe, timeout=_CHECK_SECONDS)
+            yield node, ray.get(call, timeout=_CHECK_SECONDS)
         except ray.exceptions.RayTaskError as error:
             raise UserError(f"Node {node['NodeManagerAddress']} cannot take part: {error.cause}") from None
         except ray.exceptions.RayError:
-            ray.cancel(probe)  # The node is going away. Were it to get work, it would be checked again.
+            ray.cancel(call)  # The node is going away. Were it to get work, it would be checked again.
 
 
 def _probe(needs: tuple[tuple[Folder, str], ...]) -> None:

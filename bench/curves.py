@@ -11,9 +11,10 @@ import numpy as np
 
 import amc
 from amc.models import configure
-from amc.training.device import Lane, describe, local_device
+from amc.training.device import describe, local_device
 from amc.training.feed import Feed
 from amc.training.job import Job, Report
+from amc.training.lane import Lane
 from amc.training.loop import Training
 from tune.packing import Packer
 

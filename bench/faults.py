@@ -21,9 +21,9 @@ import torch
 import amc
 from amc.data.dataset import Dataset
 from amc.storage import Folder
-from amc.training.device import Lane
 from amc.training.feed import Feed
 from amc.training.job import Job
+from amc.training.lane import Lane
 from amc.training.loop import Training
 from bench.processes import Launched
 from tune.study import Study

@@ -10,9 +10,10 @@ from typing import Any
 import torch
 
 import amc
-from amc.training.device import Lane, local_device
+from amc.training.device import local_device
 from amc.training.feed import Feed
 from amc.training.job import Job, best_of
+from amc.training.lane import Lane
 from amc.training.loop import Training
 from tune.space import Space, read_spaces
 

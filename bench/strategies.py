@@ -23,9 +23,10 @@ from scipy.stats import spearmanr
 import amc
 from amc.data.splits import Split
 from amc.runs.tables import TrialRecord
-from amc.training.device import Lane, local_device
+from amc.training.device import local_device
 from amc.training.feed import Feed
 from amc.training.job import Evaluation, Job, best_of
+from amc.training.lane import Lane
 from amc.training.loop import Training
 from tune.cost import Constraints
 from tune.driver import search

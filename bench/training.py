@@ -12,9 +12,10 @@ import torch
 import amc
 from amc.data.splits import Split
 from amc.models import MODELS, configure
-from amc.training.device import Lane, describe, gains_from_bfloat16, local_device
+from amc.training.device import describe, gains_from_bfloat16, local_device
 from amc.training.feed import Feed
 from amc.training.job import Job
+from amc.training.lane import Lane
 from amc.training.loop import Training
 from bench import plain
 from bench.plain_baselines import PLAIN

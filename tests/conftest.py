@@ -2,6 +2,8 @@ import os
 
 # Tests run side by side, and threads that spin while they wait would starve each other.
 os.environ["OMP_WAIT_POLICY"] = "passive"
+# By default the processor decides. A test that wants bfloat16 asks for it, on every machine.
+os.environ["AMC_PRECISION"] = "float32"
 
 import pytest
 import torch
@@ -9,7 +11,10 @@ from helpers import toy_cells, write_pickle
 
 import amc
 from amc import cluster
+from amc.models import fusion
+from amc.training import capture, fast_path
 from amc.training.feed import Feed
+from bench.stand_in import cuda
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -40,3 +45,18 @@ def toy(ray_up, tmp_path_factory):
 @pytest.fixture(scope="session")
 def feed(toy):
     return Feed(toy, torch.device("cpu"))
+
+
+@pytest.fixture
+def fresh_process(monkeypatch):
+    """With nothing compiled, and no capture broken."""
+    torch.compiler.reset()
+    for module, name in ((fusion, "_compiled"), (fusion, "_failures"), (fast_path, "_breakers"), (capture, "broken")):
+        monkeypatch.setattr(module, name, type(getattr(module, name))())
+
+
+@pytest.fixture
+def gpu(toy, fresh_process, monkeypatch):
+    """The toy set on the CPU's stand-in for a GPU."""
+    cuda.install(monkeypatch.setattr)
+    return Feed(toy, torch.device("cpu", 0))

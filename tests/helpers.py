@@ -10,14 +10,18 @@ import torch
 from hypothesis import settings
 
 from amc.evaluation.classifier import Classifier
-from amc.models import configure
+from amc.models import configure, settings_for
 from amc.training.job import Job
+from amc.training.lane import Lane
+from amc.training.loop import Training
 from bench.processes import Launched
 
 quick = settings(max_examples=40, deadline=None, derandomize=True, database=None)
 
 TINY = {"width": 8, "heads": 2, "encoder_layers": 1, "sage_layers": 1, "window": 8, "stride": 4, "batch_size": 32}
 TINY_FCT = {"width": 8, "heads": 2, "encoder_layers": 1, "cnn_width": 4, "cnn_stacks": 2, "batch_size": 32}
+SMALL = {"width": 16, "cnn_width": 8, "cnn_stacks": 2, "sage_layers": 1, "encoder_layers": 1, "rnn_layers": 1}
+SMALL |= {"blocks": 1, "reach": 3, "patch": 4, "bins": 8}
 TINY_OPTIONS = [f"--set={name}={value}" for name, value in TINY.items()]
 TIMINGS = ["seconds", "waiting_seconds", "ended", "frames_per_second", "seconds_per_step", "latency_ms", "on_front"]
 
@@ -46,6 +50,16 @@ def build(model, length=128, classes=11, **settings):
 def tiny_job(epochs=2, seed=0, model="ctgnet", **changes):
     config = configure(model, (TINY if model == "ctgnet" else TINY_FCT) | {"lr": 0.01} | changes, 32)
     return Job(model=model, config=config.model_dump(), epochs=epochs, seed=seed)
+
+
+def small_job(model, **changes):
+    return Job(model=model, config=configure(model, settings_for(model, SMALL | changes), 32).model_dump(), epochs=1)
+
+
+def trained(job, feed, checkpoint=None):
+    training = Training(job, feed, Lane(feed.device), checkpoint)
+    training.run()
+    return training
 
 
 def curve(history):

@@ -11,7 +11,7 @@ from amc.evaluation.classifier import Classifier
 from amc.evaluation.export import onnx_session
 from amc.models import MODELS, settings_for
 from amc.storage import Folder
-from amc.training.device import Lane
+from amc.training.lane import Lane
 from amc.training.feed import Batch
 from amc.training.peers import ALONE
 from amc.training.step import Step

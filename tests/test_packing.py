@@ -12,7 +12,7 @@ from amc.evaluation.classifier import Classifier
 from amc.models import fusion
 from amc.storage import Folder
 from amc.training.checkpoint import Checkpoint
-from amc.training.device import Lane
+from amc.training.lane import Lane
 from amc.training.loop import Training
 from amc.training.step import Step
 from tune.calibration import best_lane_count, calibrate

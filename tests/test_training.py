@@ -18,7 +18,7 @@ from amc.models.base import Config
 from amc.storage import Folder
 from amc.training import step as step_module
 from amc.training.checkpoint import Checkpoint
-from amc.training.device import Lane
+from amc.training.lane import Lane
 from amc.training.feed import Batch, Feed, epoch_order
 from amc.training.loop import DivergedError, Training
 from amc.training.transforms import augment, rotate, shift, unit_power

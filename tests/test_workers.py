@@ -14,7 +14,7 @@ from torch.testing import assert_close
 
 from amc.data.dataset import Dataset
 from amc.errors import UserError
-from amc.training.device import Lane
+from amc.training.lane import Lane
 from amc.training.feed import Feed
 from amc.training.loop import Training
 from amc.training.peers import ALONE, Peers

@@ -45,8 +45,9 @@ class EngineActor:
         self._mailbox.close(key)
         self._engine.drop(key)
 
-    def stop(self) -> None:
-        self._engine.stop()
+    def stop(self, key: str | None = None) -> None:
+        """One trial, or else the engine, at a checkpoint."""
+        self._engine.stop(key)
 
     def score(self, job: "Job", checkpoint: "Checkpoint", frames: int | None) -> "Predictions":
         return self._engine.score(job, checkpoint, frames)

@@ -40,8 +40,9 @@ class Capacity:
     """Trials to run at once."""
     train_speed: float
     """Frames per second, in each lane."""
+    val_speed: float
     score_speed: float
-    """Frames per second, when scoring alone."""
+    """Frames per second of a trial's validation and of the winner's test, each with the device to itself."""
     start_seconds: float = 0.0
     """What a trial takes to start."""
 
@@ -73,7 +74,8 @@ class Plan:
 
     def scored_within(self, seconds: float, capacity: Capacity, val_share: float) -> "Plan":
         """With no more frames in the test, and in one validation, than their shares of `seconds` allow."""
-        val, test = (max(_FEWEST_SCORED, int(s * seconds * capacity.score_speed)) for s in (val_share, _TEST_SHARE))
+        speeds = val_share * capacity.val_speed, _TEST_SHARE * capacity.score_speed
+        val, test = (max(_FEWEST_SCORED, int(seconds * speed)) for speed in speeds)
         return replace(self, val_frames=min(self.val_frames, val), test_frames=min(self.test_frames, test))
 
     def trial_seconds(self, capacity: Capacity, cost: float) -> float:
@@ -86,4 +88,4 @@ class Plan:
         return _WRITING_SECONDS + capacity.start_seconds + 1.25 * cost * frames / capacity.score_speed
 
     def _epoch_seconds(self, capacity: Capacity) -> float:
-        return self.epoch_frames / capacity.train_speed + capacity.lanes * self.val_frames / capacity.score_speed
+        return self.epoch_frames / capacity.train_speed + capacity.lanes * self.val_frames / capacity.val_speed

@@ -1,16 +1,20 @@
 """How many trials a device should run at once, and how fast they go: measured, not configured."""
 
+import itertools
 import time
 from collections.abc import Callable, Iterator
+from contextlib import closing
 from dataclasses import replace
 
 import torch
 
 from amc.evaluation.scoring import batched_logits
-from amc.training.device import describe
+from amc.training.device import describe, is_gpu, synchronize
+from amc.training.fast_path import EAGER_STEPS
 from amc.training.feed import Feed
 from amc.training.job import Job, Report
-from amc.training.step import EAGER_STEPS
+from amc.training.lane import Lane
+from amc.training.loop import Training
 from tune.budget import Capacity
 from tune.packing import MAX_LANES, Packer
 
@@ -23,21 +27,24 @@ _SECONDS = 0.3
 
 def calibrate(job: Job, feed: Feed, lanes: int | None, timed: bool) -> Capacity:
     """Measure with copies of `job`. Given `lanes`, only the speed; and only if the search is `timed`."""
-    if lanes is None and feed.device.type == "cpu":
+    if lanes is None and not is_gpu(feed.device):
         lanes = 1  # A core is busy with one.
-    unmeasured = Capacity(device=describe(feed.device), lanes=lanes or 1, train_speed=1e9, score_speed=1e9)
+    unmeasured = Capacity(
+        device=describe(feed.device), lanes=lanes or 1, train_speed=1e9, val_speed=1e9, score_speed=1e9
+    )
     if lanes and not timed:
         return unmeasured
     failures: list[Report] = []
-    packer = Packer(feed, lambda _, report: failures.append(report))
-    # One long epoch, so that no validation falls into the measurement.
-    job = replace(job, epochs=1, epoch_frames=min(2**12 * job.config["batch_size"], 2**22))
+    packer = Packer(feed, lambda _, report: failures.append(report) if report.outcome != "running" else None)
+    # However quick the device, this one does not end during the measurement, and spends none of it validating.
+    frames = min(2**12 * job.config["batch_size"], 2**22)
+    endless = replace(job, config=job.config | {"patience": 0}, epochs=2**30, epoch_frames=frames, val_frames=1)
     added = 0
 
     def throughput(count: int) -> float:
         nonlocal added
         while added < count:
-            packer.add(str(added), job, None)
+            packer.add(str(added), endless, None)
             added += 1
         return _throughput(packer, count, failures)
 
@@ -46,13 +53,13 @@ def calibrate(job: Job, feed: Feed, lanes: int | None, timed: bool) -> Capacity:
             total = throughput(lanes)
         else:
             lanes, total = best_lane_count(throughput, lambda: _memory_to_double(feed.device))
-        if not total or not packer.trainings:  # The trial itself will meet the error, and report it.
-            return unmeasured
-        score_speed = _score_speed(packer, job)
-        return replace(unmeasured, lanes=lanes, train_speed=total / lanes, score_speed=score_speed)
     finally:
         for key in range(added):
             packer.drop(str(key))
+    if not total:  # The trial itself will meet the error, and report it.
+        return unmeasured
+    val_speed, score_speed = _scoring_speeds(replace(endless, val_frames=job.val_frames), feed)
+    return replace(unmeasured, lanes=lanes, train_speed=total / lanes, val_speed=val_speed, score_speed=score_speed)
 
 
 def best_lane_count(throughput: Callable[[int], float], room_to_double: Callable[[], bool]) -> tuple[int, float]:
@@ -75,7 +82,7 @@ def _memory_to_double(device: torch.device) -> bool:
 
 def _throughput(packer: Packer, count: int, failures: list[Report]) -> float:
     """Frames per second of all `count` trainings together; zero if one fails or does not fit."""
-    warm = EAGER_STEPS + 2 if packer.feed.device.type == "cuda" else 1
+    warm = EAGER_STEPS + 2 if is_gpu(packer.feed.device) else 1
     for _ in range(count):
         packer.turn()
 
@@ -95,23 +102,27 @@ def _throughput(packer: Packer, count: int, failures: list[Report]) -> float:
     return speed if intact() else 0.0
 
 
-def _score_speed(packer: Packer, job: Job) -> float:
-    feed, classifier = packer.feed, packer.trainings[0].classifier
-    ids = feed.split(job.split)["val"]
+def _scoring_speeds(job: Job, feed: Feed) -> tuple[float, float]:
+    """Frames per second of a trial's validation, and of the winner's test."""
 
-    def frames() -> Iterator[int]:
-        while True:
-            yield from map(len, batched_logits(classifier, feed, ids))
+    def speed(batches: Callable[[], Iterator[torch.Tensor]]) -> float:
+        return _speed((len(batch) for _ in itertools.count() for batch in batches()), feed.device)
 
-    return _speed(frames(), feed.device)
+    with closing(Training(job, feed, Lane(feed.device))) as training:
+        while is_gpu(feed.device) and training.steps_done <= EAGER_STEPS:
+            training.advance()
+        with training.lane.active():
+            scoring = speed(lambda: batched_logits(training.classifier, feed, feed.split(job.split)["val"]))
+            if training.path.mode == "eager":
+                return scoring, scoring
+            return speed(lambda: map(training.path.logits, training.validation.batches())), scoring
 
 
 def _speed(work: Iterator[int], device: torch.device) -> float:
     """The best of three short spells, since other processes are still starting."""
 
     def now() -> float:
-        if device.type == "cuda":
-            torch.cuda.synchronize(device)
+        synchronize(device)
         return time.perf_counter()
 
     speeds = []

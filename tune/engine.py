@@ -3,6 +3,7 @@
 import os
 import queue
 import threading
+import time
 import traceback
 from collections.abc import Callable
 from concurrent.futures import Future
@@ -11,22 +12,28 @@ from typing import TypeVar
 
 import torch
 
+from amc.console import one_line
 from amc.data.sharing import SharedDataset
 from amc.evaluation.scoring import Predictions
 from amc.resources import Device
 from amc.runs.claim import IDENTITY
 from amc.runs.winner import score_on_test
 from amc.storage import Folder
+from amc.training import capture
 from amc.training.checkpoint import Checkpoint
 from amc.training.device import local_device
 from amc.training.feed import Feed
-from amc.training.job import Job
+from amc.training.job import Job, Report
+from amc.training.readiness import get_ready
 from tune.budget import Capacity
 from tune.calibration import calibrate
 from tune.mailbox import Mailbox
 from tune.packing import MAX_LANES, Packer
 
 T = TypeVar("T")
+
+_LAST_WORDS_SECONDS = 5
+"""For the trials to collect the cause of an engine's end."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,6 +47,8 @@ class Setup:
     paper: Job
     lanes: int | None
     timed: bool
+    compiled_for: tuple[Job, ...] = ()
+    """A job of each model whose layers a GPU should compile before its first trial."""
 
 
 class Engine:
@@ -48,28 +57,30 @@ class Engine:
     def __init__(self, setup: Setup, mailbox: Mailbox) -> None:
         self._tasks: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
         self._packer: Packer
-        self._open = False
+        self._mailbox, self._open = mailbox, False
         threading.Thread(target=self._work, daemon=True).start()
-        self.capacity = self._call(lambda: self._prepare(setup, mailbox)).result()
+        self.capacity = self._call(lambda: self._prepare(setup)).result()
 
-    def _prepare(self, setup: Setup, mailbox: Mailbox) -> Capacity:
+    def _prepare(self, setup: Setup) -> Capacity:
         # By default CUDA folds all streams into eight hardware queues.
         os.environ.setdefault("CUDA_DEVICE_MAX_CONNECTIONS", str(MAX_LANES))
         torch.set_num_threads(setup.device.threads)
         setup.folder.require(IDENTITY)
         feed = Feed(setup.data.open(), local_device(setup.device.kind))
-        capacity = calibrate(setup.paper, feed, setup.lanes, setup.timed)
-        self._packer, self._open = Packer(feed, mailbox.post), True
+        self._fitness = fitness = get_ready(feed, setup.paper, setup.compiled_for)
+        capacity = calibrate(fitness.applied(setup.paper), feed, setup.lanes if fitness.packs else 1, setup.timed)
+        self._broken_before = len(capture.broken)
+        self._packer, self._open = Packer(feed, self._mailbox.post), True
         return capacity
 
     def start(self, key: str, job: Job, checkpoint: Checkpoint) -> None:
-        self._tasks.put(lambda: self._packer.add(key, job, checkpoint))
+        self._tasks.put(lambda: self._packer.add(key, self._fitness.applied(job), checkpoint))
 
     def drop(self, key: str) -> None:
         self._tasks.put(lambda: self._packer.drop(key))
 
-    def stop(self) -> None:
-        self._tasks.put(self._packer.stop)
+    def stop(self, key: str | None) -> None:
+        self._tasks.put(lambda: self._packer.stop(key))
 
     def score(self, job: Job, checkpoint: Checkpoint, frames: int | None) -> Predictions:
         return self._call(lambda: score_on_test(job, checkpoint, self._packer.feed, frames)).result()
@@ -91,8 +102,12 @@ class Engine:
             while True:
                 if self._open and self._packer.busy and self._tasks.empty():
                     self._packer.turn()
+                    if len(capture.broken) > self._broken_before:  # Only a new process gets that memory back.
+                        self._packer.stop()
                 else:
                     self._tasks.get()()
-        except BaseException:  # The device is unusable. The driver moves the trials to a new engine.
+        except BaseException as error:  # The device is unusable. The driver moves the trials to a new engine.
             traceback.print_exc()
+            self._mailbox.post_to_all(Report(outcome="lost", error=one_line(error)))
+            time.sleep(_LAST_WORDS_SECONDS)
             os._exit(1)

@@ -203,7 +203,7 @@ class Ladder(Strategy):
 
     def _validation_frames(self, val_frames: int, capacity: Capacity) -> float:
         """The training frames that take as long as a validation."""
-        return val_frames * capacity.lanes * capacity.train_speed / capacity.score_speed
+        return val_frames * capacity.lanes * capacity.train_speed / capacity.val_speed
 
     def _shape(self, record: TrialRecord) -> Shape:
         return self._spaces[record.model].shape(record.config)

@@ -26,6 +26,13 @@ class Mailbox:
                 self._latest[key] = report
                 self._changed.notify_all()
 
+    def post_to_all(self, report: Report) -> None:
+        """To those that have not ended."""
+        with self._changed:
+            for key, latest in self._latest.items():
+                if latest.outcome == "running":
+                    self.post(key, report)
+
     def collect(self, key: str, epochs_seen: int) -> Report:
         """Wait until the trial has ended or has evaluations beyond `epochs_seen`."""
         with self._changed:

@@ -1,6 +1,6 @@
 """Many trainings on one device, in one thread of one process.
 
-Processes share a GPU by taking turns, so only streams within a process overlap. The thread queues one step
+Processes share a GPU by taking turns, so only streams within a process overlap. The thread queues a few steps
 of each training in turn, each in its own lane, and never waits for any of them.
 """
 
@@ -8,16 +8,17 @@ import gc
 import time
 from collections import deque
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 
 from amc.training.checkpoint import Checkpoint
-from amc.training.device import Lane
+from amc.training.device import is_gpu, synchronize
 from amc.training.failures import classify, is_out_of_memory
 from amc.training.feed import Feed
 from amc.training.job import Job, Outcome, Report
-from amc.training.loop import IDLE_SECONDS, Tick, Training
+from amc.training.lane import Lane
+from amc.training.loop import IDLE_SECONDS, QUEUED_STEPS, Tick, Training
 
 MAX_LANES = 32
 """torch hands out this many streams before it repeats one."""
@@ -30,6 +31,8 @@ class _Seat:
     checkpoint: Checkpoint | None
     training: Training | None = None
     reported: int = 0
+    company: int = 1
+    """The most trainings that ran at once during this one."""
     alone: bool = False
     """It ran out of memory among others, and now waits to have the device to itself."""
 
@@ -61,16 +64,17 @@ class Packer:
         if key in self._running:
             self._vacate(self._running[key])
 
-    def stop(self) -> None:
-        """End every training at a checkpoint, and start no more."""
-        self._stopping = True
-        for training in self.trainings:
-            training.stop()
+    def stop(self, key: str | None = None) -> None:
+        """End one running training at a checkpoint. With no `key`, end them all so, and start no more."""
+        self._stopping |= key is None
+        for seat in self._running.values():
+            if seat.training and key in (None, seat.key):
+                seat.training.stop()
 
     def turn(self) -> None:
         """Admit a waiting training if there is room, and advance each running one."""
         self._admit()
-        ticks = [self._advance(seat) for seat in list(self._running.values())]
+        ticks = [self._fill(seat) for seat in list(self._running.values())]
         if all(tick is Tick.WAITING for tick in ticks):
             time.sleep(IDLE_SECONDS)
 
@@ -84,6 +88,16 @@ class Packer:
         if self._free and not (exclusive and self._running):
             seat = self._waiting.popleft()
             self._running[seat.key] = seat
+            for each in self._running.values():
+                each.company = max(each.company, len(self._running))
+
+    def _fill(self, seat: _Seat) -> Tick:
+        """A replay costs the thread next to nothing, so a captured lane gets enough to outlast an eager neighbour's step."""
+        first = tick = self._advance(seat)
+        for _ in range(QUEUED_STEPS - 1):
+            if tick is Tick.WORKED and seat.training and seat.training.path.mode != "eager":
+                tick = self._advance(seat)
+        return first
 
     def _advance(self, seat: _Seat) -> Tick:
         try:
@@ -91,10 +105,11 @@ class Packer:
                 # The lane that was freed last holds cached memory that a new training can reuse.
                 seat.training = Training(seat.job, self.feed, self._free[-1], seat.checkpoint)
                 self._free.pop()
+            seat.training.lane.shared = len(self._running) > 1
             tick = seat.training.advance()
-        except torch.AcceleratorError:
-            raise  # The device's context is lost to every training.
         except Exception as error:
+            # An error that has made the GPU unusable may be any lane's. It is raised again here, and blames none.
+            synchronize(self.feed.device)
             outcome, cause = classify(error)
             out_of_memory = is_out_of_memory(error)
         else:
@@ -116,7 +131,7 @@ class Packer:
     def _send(self, seat: _Seat, outcome: Outcome | None = None, error: str | None = None) -> None:
         report = seat.training.report(outcome, error) if seat.training else Report(outcome="failed", error=error)
         seat.reported = len(report.evaluations)
-        self._report(seat.key, report)
+        self._report(seat.key, replace(report, packed_trials=seat.company))
 
     def _vacate(self, seat: _Seat) -> None:
         del self._running[seat.key]
@@ -124,7 +139,7 @@ class Packer:
             seat.training.close()
             self._free.append(seat.training.lane)
             seat.training = None
-        if self.feed.device.type == "cuda":
+        if is_gpu(self.feed.device):
             free, total = torch.cuda.mem_get_info(self.feed.device)
             if free < total / 4:  # Only then, since giving memory back makes every lane wait.
                 gc.collect()

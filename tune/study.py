@@ -66,7 +66,8 @@ class Study:
 
     def note_progress(self, number: int, report: Report) -> None:
         if report.parameters is not None:
-            self._storage.set_trial_user_attr(self._trial_id(number), "progress", report.progress())
+            before = self._storage.get_trial_user_attrs(self._trial_id(number)).get("progress", {})
+            self._storage.set_trial_user_attr(self._trial_id(number), "progress", before | report.progress())
             self._refresh(number)
 
     def finish(self, number: int, status: Status, **details: Any) -> None:

@@ -10,6 +10,7 @@ from torch import Tensor
 from amc.data.source import Ids, spans
 from amc.evaluation.classifier import Classifier
 from amc.evaluation.metrics import Scores, confusion_matrix
+from amc.training.device import is_gpu
 from amc.training.feed import Feed
 
 _GPU_BATCH_FACTOR = 8
@@ -19,17 +20,17 @@ _CPU_BATCH_SAMPLES = 2**14
 
 
 def scoring_batch(classifier: Classifier, device: torch.device) -> int:
-    if device.type == "cuda":
+    if is_gpu(device):
         return _GPU_BATCH_FACTOR * classifier.config.batch_size
     return max(1, _CPU_BATCH_SAMPLES // classifier.length)
 
 
-def batched_logits(classifier: Classifier, feed: Feed, ids: Ids, *, bfloat16: bool = False) -> Iterator[Tensor]:
+def batched_logits(classifier: Classifier, feed: Feed, ids: Ids) -> Iterator[Tensor]:
     """The logits for `ids`, a batch at a time, left on the device."""
     classifier.eval()
     size = scoring_batch(classifier, feed.device)
     for iq in feed.stream([np.ascontiguousarray(ids[span]) for span in spans(len(ids), size)]):
-        with torch.no_grad(), torch.autocast(feed.device.type, torch.bfloat16, enabled=bfloat16):
+        with torch.no_grad():
             logits = classifier(iq)
         yield logits
 

@@ -72,8 +72,8 @@ class Network(nn.Module):
     Config: ClassVar[type[Config]]
     DEMO: ClassVar[str] = "2016a"
     """The synthetic dataset that has the shape of the paper's."""
-    capturable = True
-    """Whether replaying one step's kernels, as a CUDA graph does, gives the next step."""
+    capture_obstacle: str | None = None
+    """Why replaying one step's kernels, as a CUDA graph does, would not give the next step."""
     takes_bfloat16 = True
 
     def __init__(self, config: Any, length: int, classes: int) -> None:

@@ -179,8 +179,8 @@ def own_network(model: str) -> type[Network]:
             return self.module(iq)
 
         @cached_property
-        def capturable(self) -> bool:  # type: ignore[override]
-            return probing.repeats_its_kernels(self.module, self._shape)
+        def capture_obstacle(self) -> str | None:  # type: ignore[override]
+            return probing.capture_obstacle(self.module, self._shape)
 
         @cached_property
         def takes_bfloat16(self) -> bool:  # type: ignore[override]

@@ -37,6 +37,10 @@ TRIAL_COLUMNS = {
     "planned_epochs": pa.int64(),
     "epoch_frames": pa.int64(),
     "node": pa.string(),
+    "step_mode": pa.string(),
+    "step_dtype": pa.string(),
+    "step_fallback": pa.string(),
+    "packed_trials": pa.int64(),
     "error": pa.string(),
 }
 
@@ -71,6 +75,10 @@ class TrialRecord(Task):
     """Seconds into the search."""
     parameters: int | None = None
     node: str | None = None
+    step_mode: str | None = None
+    step_dtype: str | None = None
+    step_fallback: str | None = None
+    packed_trials: int | None = None
     error: str | None = None
 
     @property

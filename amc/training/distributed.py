@@ -9,7 +9,6 @@ import uuid
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from datetime import timedelta
 from typing import Any
 
 import psutil
@@ -28,16 +27,17 @@ from amc.evaluation.scoring import Predictions
 from amc.resources import Device
 from amc.runs.winner import score_on_test
 from amc.training.checkpoint import Checkpoint
-from amc.training.device import Lane, describe, local_device
+from amc.training.device import describe, local_device
 from amc.training.failures import classify
 from amc.training.feed import Feed
 from amc.training.job import Job, Report
+from amc.training.lane import Lane
 from amc.training.loop import Training
-from amc.training.peers import Peers
+from amc.training.peers import PEER_TIMEOUT, Peers
+from amc.training.readiness import ready_for
 from amc.training.relay import Order, Relay
 
 _EXCHANGE_SECONDS = 0.2
-_PEER_TIMEOUT = timedelta(minutes=10)
 _ENVIRONMENT = {
     "RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.2",
     "RAY_TRAIN_METRICS_ENABLED": "0",
@@ -55,7 +55,9 @@ class Team:
 
     def gather(self, timeout: float | None = None) -> bool:
         """Wait until the cluster has room for the team, and let the autoscaler know that it is wanted."""
-        group = ray.util.placement_group([self.device.resources] * self.workers)
+        group = ray.util.placement_group(
+            [self.device.resources] * self.workers, bundle_label_selector=[self.device.labels] * self.workers
+        )
         try:
             return bool(group.wait(timeout or 2**30))
         finally:
@@ -104,7 +106,10 @@ class Team:
                 lambda: self._work(job, checkpoint, relay),
                 torch_config=_OwnRendezvous(),
                 scaling_config=ScalingConfig(
-                    num_workers=self.workers, use_gpu=self.device.gpu, resources_per_worker=self.device.resources
+                    num_workers=self.workers,
+                    use_gpu=self.device.gpu,
+                    resources_per_worker=self.device.resources,
+                    label_selector=self.device.labels or None,
                 ),
                 run_config=RunConfig(name=uuid.uuid4().hex, storage_path=_scratch()),
             ).fit()
@@ -124,7 +129,7 @@ class Team:
 
         try:
             feed = self._feed()
-            training = Training(job, feed, Lane(feed.device), checkpoint, peers=peers)
+            training = Training(ready_for(job, feed), feed, Lane(feed.device), checkpoint, peers=peers)
             training.run(exchange)
         except Exception as error:
             outcome, cause = classify(error)
@@ -159,9 +164,9 @@ def join_peers(gpu: bool) -> Peers:
         listener = socket.create_server((host, 0)) if rank == 0 else None
         host, port = broadcast_from_rank_zero(listener and listener.getsockname())
         descriptor = listener.detach() if listener else None
-        store = dist.TCPStore(host, port, size, rank == 0, _PEER_TIMEOUT, master_listen_fd=descriptor)
+        store = dist.TCPStore(host, port, size, rank == 0, PEER_TIMEOUT, master_listen_fd=descriptor)
     dist.init_process_group(
-        "cpu:gloo,cuda:nccl" if gpu else "gloo", store=store, rank=rank, world_size=size, timeout=_PEER_TIMEOUT
+        "cpu:gloo,cuda:nccl" if gpu else "gloo", store=store, rank=rank, world_size=size, timeout=PEER_TIMEOUT
     )
     return Peers(rank, size)
 

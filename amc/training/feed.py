@@ -13,7 +13,7 @@ from torch import Tensor
 from amc.data.dataset import Dataset
 from amc.data.source import Ids, part_spans, spans
 from amc.data.splits import Split
-from amc.training.device import upload
+from amc.training.device import is_gpu, upload
 
 _RESIDENT_SHARE = 0.5
 """The most of a GPU's free memory that a dataset may take. A larger one is streamed."""
@@ -38,7 +38,7 @@ class Feed:
         self.split = cache(self._split)
         self._resident: Tensor | None = None
         shape = (len(dataset), 2, dataset.length)
-        if device.type == "cuda" and 4 * np.prod(shape) < _RESIDENT_SHARE * torch.cuda.mem_get_info(device)[0]:
+        if is_gpu(device) and 4 * np.prod(shape) < _RESIDENT_SHARE * torch.cuda.mem_get_info(device)[0]:
             self._resident = torch.empty(shape, device=device)
             for span in part_spans(len(dataset), dataset.length):
                 self._resident[span] = torch.from_numpy(dataset.frames(np.arange(span.start, span.stop)))

@@ -1,12 +1,17 @@
 """What to train, and what training reports. Both are plain data that travel between processes."""
 
-from dataclasses import dataclass, field
-from typing import Any, Literal, NamedTuple
+import os
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal, NamedTuple, get_args
 
 import numpy as np
 
 from amc.data.source import Ids
 from amc.data.splits import Split, thin
+from amc.errors import UserError
+
+Mode = Literal["eager", "captured", "compiled"]
+"""How a step runs, slowest first: operation by operation, as a CUDA graph, or as a graph with fused layers."""
 
 
 class Band(NamedTuple):
@@ -32,6 +37,17 @@ class Band(NamedTuple):
 ALL_SNRS = Band()
 
 
+def _setting(name: str, choices: dict[str, Any]) -> Any:
+    """A field whose default an environment variable chooses. It is read where the job is made, and travels with it."""
+
+    def read() -> Any:
+        if (value := os.environ.get(name, "")) not in choices:
+            raise UserError(f"{name} must be {' or '.join(filter(None, choices))}, not {value!r}.")
+        return choices[value]
+
+    return field(default_factory=read)
+
+
 @dataclass(frozen=True, kw_only=True)
 class Job:
     model: str
@@ -48,6 +64,16 @@ class Job:
     """Of the validation frames that are scored."""
     code: str | None = field(default=None, repr=False)
     """The text of the file that a user's own model is in."""
+    mode: Mode = _setting("AMC_EAGER", {"": "compiled", "0": "compiled", "1": "eager"})  # noqa: RUF009
+    """The fastest that a GPU may try."""
+    fallback: str | None = None
+    """Why that is lower than it was."""
+    bfloat16: bool | None = _setting("AMC_PRECISION", {"": None, "float32": False, "bfloat16": True})  # noqa: RUF009
+    """By default, where the hardware gains from it."""
+
+    def limited(self, mode: Mode, cause: str | None) -> "Job":
+        order = get_args(Mode)
+        return replace(self, mode=mode, fallback=cause) if order.index(mode) < order.index(self.mode) else self
 
     def scored(self, val: Ids, snrs: np.ndarray) -> Ids:
         """Those of the validation frames that judge this job. `snrs` runs by id."""
@@ -85,10 +111,18 @@ class Report:
     seconds: float = 0.0
     waiting_seconds: float = 0.0
     parameters: int | None = None
+    step_mode: Mode | None = None
+    """None until it has taken a step."""
+    step_dtype: str | None = None
+    step_fallback: str | None = None
+    packed_trials: int = 1
+    """The most that its device trained at once, itself included."""
     error: str | None = None
 
     def progress(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in ("frames", "seconds", "waiting_seconds", "parameters")}
+        """The fields that the table of trials has too."""
+        steps = ("step_mode", "step_dtype", "step_fallback", "packed_trials") if self.step_mode else ()
+        return {name: getattr(self, name) for name in ("frames", "seconds", "waiting_seconds", "parameters", *steps)}
 
 
 def best_of(history: list[Evaluation]) -> Evaluation:

@@ -2,6 +2,7 @@
 
 import math
 import time
+from collections import deque
 from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import Future
 from enum import Enum, auto
@@ -14,19 +15,22 @@ from amc.data.source import Ids
 from amc.errors import UserError
 from amc.evaluation.classifier import Classifier
 from amc.evaluation.metrics import Scores, confusion_matrix
-from amc.evaluation.scoring import batched_logits
 from amc.memory import keep_freed_memory
 from amc.training.averaging import Average
 from amc.training.checkpoint import Checkpoint, State, Tensors
-from amc.training.device import Lane
+from amc.training.fast_path import FastPath
 from amc.training.feed import Batch, Feed, epoch_order
 from amc.training.job import Evaluation, Job, Outcome, Report, best_of
-from amc.training.peers import ALONE, Peers
+from amc.training.lane import Lane
+from amc.training.peers import ALONE, PEER_TIMEOUT, PeerLostError, Peers
 from amc.training.schedule import learning_rate
 from amc.training.step import Step
+from amc.training.validation import Validation
 
 _CONFER_STEPS = 4
-IDLE_SECONDS = 2e-4
+QUEUED_STEPS = 4
+"""How far the host runs ahead of a lane: enough to keep it busy. A full launch queue would hold up all lanes."""
+IDLE_SECONDS = 1e-4
 """How long a driver of trainings should sleep when all of them wait."""
 
 
@@ -62,7 +66,6 @@ class Training:
         checkpoint: Checkpoint | None = None,
         *,
         peers: Peers = ALONE,
-        tuned: bool = True,
     ) -> None:
         keep_freed_memory()
         self.job, self.feed, self.lane, self._checkpoint = job, feed, lane, checkpoint
@@ -70,7 +73,6 @@ class Training:
         self._began = time.monotonic()
         dataset, parts = feed.dataset, feed.split(job.split)
         self._pool = training_pool(dataset, parts["train"], job.config["min_train_snr"])
-        self._val = job.scored(parts["val"], dataset.snrs)[peers.share]
         self.epoch_frames = job.epoch_frames or len(parts["train"])
         self.steps_per_epoch = -(-self.epoch_frames // job.config["batch_size"])
         self.steps_done = 0
@@ -79,13 +81,18 @@ class Training:
         self.history: list[Evaluation] = []
         self.best_weights: Tensors = {}
         self._stop_asked = self._stopping = False
+        self._stepped = False
+        self._queued: deque[Callable[[], bool]] = deque()
         self._saved_at = self._began
         self._saving: Future[None] | None = None
         with lane.active():
             lane.seed(job.seed, "weights")
             self.classifier = Classifier.untrained(job, dataset).to(lane.device)
-            self.step = Step(self.classifier, lane, peers, tuned=tuned)
+            self.step = Step(self.classifier, lane.device, peers, job.bfloat16)
             self._average = Average(self.classifier, lane.device)
+            val = job.scored(parts["val"], dataset.snrs)[peers.share]
+            self.validation = Validation(self._average.classifier, feed, val, bfloat16=self.step.bfloat16)
+            self.path = FastPath(job, lane, self.step, self.validation)
             if checkpoint and (state := checkpoint.load()):
                 self._restore(state)
         self._ticks = self._run()
@@ -133,6 +140,9 @@ class Training:
             seconds=self.seconds,
             waiting_seconds=self.waiting_seconds,
             parameters=self.classifier.parameter_count,
+            step_mode=self.path.mode if self._stepped else None,
+            step_dtype="bfloat16" if self.step.bfloat16 else "float32",
+            step_fallback=self.path.fallback,
             error=error,
         )
 
@@ -141,7 +151,7 @@ class Training:
         if self.lane.stream:
             self.lane.stream.synchronize()
         self._ticks.close()
-        self.step.close()
+        self.path.close()
         if self._saving:
             self._saving.exception()  # waits
 
@@ -156,22 +166,32 @@ class Training:
         config, epoch = self.classifier.config, len(self.history)
         ids, weights = epoch_order(self._pool, self.epoch_frames, config.batch_size, self.job.seed, epoch)
         mine = slice(self.steps_done - epoch * self.steps_per_epoch, None), self._peers.share
-        self.classifier.train()
-        previous_block = self.lane.mark()
         for block in self._waited_for(self.feed.blocks(ids[mine], weights[mine])):
             for batch in block:
                 yield from self._confer()
                 if self._stopping:
                     return
-                self.lane.seed(self.job.seed, self.steps_done, self._peers.rank)
-                self.step(batch, learning_rate(config, self.steps_done, self.steps_per_epoch, self.job.epochs))
+                self._stepped = True
+                lr = learning_rate(config, self.steps_done, self.steps_per_epoch, self.job.epochs)
+                self.path.step(batch, lr, self.job.seed, self.steps_done, self._peers.rank)
                 self._average.update(self.steps_done)
                 self.steps_done += 1
-                yield Tick.WORKED
-            # The host stays a block ahead of the device: enough to keep it busy, and no more in memory.
-            this_block = self.lane.mark()
-            yield from _until(previous_block)
-            previous_block = this_block
+                yield from self._pace()
+
+    def _pace(self) -> Iterator[Tick]:
+        """After some work has been queued."""
+        self._queued.append(self.lane.mark())
+        yield Tick.WORKED
+        if len(self._queued) >= QUEUED_STEPS:
+            yield from self._await(self._queued.popleft())
+
+    def _await(self, done: Callable[[], bool]) -> Iterator[Tick]:
+        """Work on the device. NCCL's own timeout does not cover an exchange within a graph."""
+        deadline = time.monotonic() + PEER_TIMEOUT.total_seconds()
+        while not done():
+            if self._peers.size > 1 and time.monotonic() > deadline:
+                raise PeerLostError
+            yield Tick.WAITING
 
     def _waited_for(self, blocks: Iterator[list[Batch]]) -> Iterator[list[Batch]]:
         asked = time.monotonic()
@@ -192,23 +212,21 @@ class Training:
         dataset, predicted = self.feed.dataset, [torch.empty(0, dtype=torch.long, device=self.lane.device)]
         before = self.history[-1].seconds if self.history else 0
         trained = self.seconds - before
-        judged, mixed = self._average.classifier, self.step.bfloat16 and self.lane.device.type == "cuda"
-        for logits in batched_logits(judged, self.feed, self._val, bfloat16=mixed):
+        for iq in self.validation.batches():
             if self._stop_asked and self._peers.size == 1:
                 self._stopping = True
                 return
-            predicted.append(logits.argmax(1))
-            yield Tick.WORKED
-        yield from _until(self.lane.mark())
+            predicted.append(self.path.logits(iq).argmax(1))
+            yield from self._pace()
+        yield from self._await(self.lane.mark())
 
         epoch = len(self.history) + 1
         loss = self.step.loss_sum.item() * self.classifier.config.batch_size / self.epoch_frames
         if not math.isfinite(loss):
             raise DivergedError(f"The loss became {loss} in epoch {epoch}. A lower lr may help.")
         self.step.loss_sum.zero_()
-        matrix = confusion_matrix(
-            dataset.labels[self._val], np.asarray(torch.cat(predicted).cpu()), len(dataset.classes)
-        )
+        true = dataset.labels[self.validation.ids]
+        matrix = confusion_matrix(true, np.asarray(torch.cat(predicted).cpu())[: len(true)], len(dataset.classes))
         scores, seconds = Scores.of(self._peers.sum(torch.from_numpy(matrix)).numpy()), self.seconds
         self.history.append(
             Evaluation(
@@ -222,7 +240,7 @@ class Training:
             )
         )
         if best_of(self.history).epoch == epoch:
-            self.best_weights = {name: value.clone() for name, value in judged.state_dict().items()}
+            self.best_weights = {name: value.clone() for name, value in self._average.classifier.state_dict().items()}
         yield Tick.WORKED
 
     def _save(self, *, wait: bool = False) -> Iterator[Tick]:
@@ -231,7 +249,7 @@ class Training:
         if not checkpoint or self._peers.rank:
             return
         yield from self._written()
-        yield from _until(self.lane.mark())
+        yield from self._await(self.lane.mark())
         tensors = {"best": self.best_weights}
         if not self.finished:
             tensors |= {"model": self.classifier.state_dict(), "optimizer": self.step.state()}
@@ -244,7 +262,8 @@ class Training:
 
     def _written(self) -> Iterator[Tick]:
         if self._saving:
-            yield from _until(self._saving.done)
+            while not self._saving.done():
+                yield Tick.WAITING
             self._saving.result()
 
     def _restore(self, state: State) -> None:
@@ -255,8 +274,3 @@ class Training:
             self.classifier.load_state_dict(state.tensors["model"])
             self.step.restore(state.tensors["optimizer"])
             self._average.restore(state.tensors.get("average", {}))
-
-
-def _until(done: Callable[[], bool]) -> Iterator[Tick]:
-    while not done():
-        yield Tick.WAITING

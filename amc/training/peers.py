@@ -1,12 +1,16 @@
 """The workers of one data-parallel training, as the loop sees them."""
 
 from dataclasses import dataclass
+from datetime import timedelta
 
 import torch
 import torch.distributed as dist
 from torch import Tensor
 
 from amc.errors import UserError
+
+PEER_TIMEOUT = timedelta(minutes=10)
+"""How long a worker waits for the others."""
 
 
 class PeerLostError(Exception):

@@ -4,11 +4,11 @@ import math
 import os
 import threading
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, Any
 
 from amc import cluster
-from amc.console import note, progress
+from amc.console import Notices, note, progress
 from amc.data.dataset import MANIFEST, Dataset
 from amc.data.options import Data
 from amc.data.prepare import Location, open_dataset
@@ -25,12 +25,14 @@ from amc.runs.winner import score_on_test, write_winner
 from amc.signals import on_interrupt
 from amc.storage import Folder
 from amc.training.checkpoint import Checkpoint
-from amc.training.device import DeviceKind, Lane, describe, local_device
+from amc.training.device import DeviceKind, describe, local_device
 from amc.training.failures import classify
 from amc.training.feed import Feed
 from amc.training.job import Job, Report
+from amc.training.lane import Lane
 from amc.training.loop import Training, training_pool
 from amc.training.peers import check_batch_size
+from amc.training.readiness import ready_for
 from amc.training.relay import Order
 
 if TYPE_CHECKING:
@@ -84,7 +86,8 @@ def train(
             "model": model,
             "command": command(["amc", "train", given], data, options | {"workers": workers, "out": f"{out}-again"}),
         }
-        with claim(folder, identify("amc train", model, dataset, parts, set=job.config, epochs=epochs, seed=seed)):
+        identity = identify("amc train", model, dataset, parts, set=job.config, epochs=epochs, seed=seed)
+        with claim(folder, identity) as check_claim:
             if folder.has(SUMMARY):
                 note(f"{folder} already holds this training, finished.")
                 return Run.open(out)
@@ -92,8 +95,9 @@ def train(
             checkpoint = Checkpoint(folder / CHECKPOINTS, "trial-0.safetensors")
             alone = workers == 1 and not (address or os.environ.get("RAY_ADDRESS"))
             with _here(dataset, device) if alone else _on_ray(dataset, folder, device, workers) as trainer:
-                record = _follow(trainer, job, checkpoint, folder)
+                record = _follow(trainer, job, checkpoint, folder, check_claim)
                 test, hardware = trainer.score(job, checkpoint, None)
+            check_claim()
             details = about | {"hardware": [hardware], "workers": workers}
             return write_winner(folder, dataset, job, checkpoint, record, test, details)
 
@@ -107,7 +111,7 @@ class _Solo:
     def train(
         self, job: Job, checkpoint: Checkpoint, on_report: Callable[[Report], None], order: Callable[[], Order]
     ) -> Report:
-        training = Training(job, self._feed, Lane(self._feed.device), checkpoint)
+        training = Training(ready_for(job, self._feed), self._feed, Lane(self._feed.device), checkpoint)
 
         def on_progress() -> None:
             on_report(training.report("running"))
@@ -118,6 +122,9 @@ class _Solo:
             training.run(on_progress)
         except Exception as error:
             return training.report(*classify(error))
+        finally:
+            with suppress(RuntimeError):  # The report has the error that made the GPU unusable.
+                training.close()
         return training.report()
 
     def score(self, job: Job, checkpoint: Checkpoint, frames: int | None) -> tuple[Predictions, str]:
@@ -143,13 +150,17 @@ def _on_ray(dataset: Dataset, folder: Folder, kind: DeviceKind, workers: int) ->
         yield team
 
 
-def _follow(trainer: "_Solo | Team", job: Job, checkpoint: Checkpoint, folder: Folder) -> TrialRecord:
+def _follow(
+    trainer: "_Solo | Team", job: Job, checkpoint: Checkpoint, folder: Folder, check_claim: Callable[[], None]
+) -> TrialRecord:
     """Train to the end, keeping the screen and the tables current."""
-    interrupted, shown = threading.Event(), -math.inf
+    interrupted, shown, notice = threading.Event(), -math.inf, Notices()
     assert job.epoch_frames
     epoch_frames = job.epoch_frames
 
     def publish(status: Status, report: Report) -> TrialRecord:
+        check_claim()
+        notice(report.step_fallback)
         record = TrialRecord(
             trial=0,
             status=status,
@@ -167,6 +178,8 @@ def _follow(trainer: "_Solo | Team", job: Job, checkpoint: Checkpoint, folder: F
 
     def on_report(report: Report) -> None:
         nonlocal shown
+        check_claim()
+        notice(report.step_fallback)
         advance(report.frames)
         if report.evaluations and (last := report.evaluations[-1]).epoch > shown:
             shown = last.epoch
