@@ -1,6 +1,7 @@
 """`python -m amc`: datasets, and single models."""
 
 import json
+import sys
 from argparse import ArgumentParser
 from typing import Any
 
@@ -53,6 +54,15 @@ def _predict(**options: Any) -> None:
 def _export(**options: Any) -> None:
     difference = amc.export(**options)
     print(f"Wrote {options['out']}. In onnxruntime its probabilities are within {difference:.0e} of torch's.")
+
+
+def _doctor(as_json: bool) -> None:
+    from amc.doctor.report import describe, doctor
+
+    report = doctor()
+    print(json.dumps(report, indent=2) if as_json else describe(report))
+    if not report["ok"]:
+        sys.exit(1)
 
 
 def _parser() -> ArgumentParser:
@@ -112,6 +122,8 @@ def _parser() -> ArgumentParser:
     command(_export, "export", "Write a trained model as ONNX.").add_argument(
         "--out", required=True, metavar="FILE.onnx"
     )
+    sub = command(_doctor, "doctor", "Check this machine, and each level of the fast path on it.")
+    sub.add_argument("--json", dest="as_json", action="store_true", help="for a bug report")
     return parser
 
 

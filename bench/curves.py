@@ -5,17 +5,19 @@ eagerly in float32. The gap between the mean validation curves is set against th
 """
 
 from argparse import ArgumentParser
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-import amc
+from amc.data.in_memory import InMemory
 from amc.models import configure
 from amc.training.device import describe, local_device
 from amc.training.feed import Feed
 from amc.training.job import Job, Report
 from amc.training.lane import Lane
 from amc.training.loop import Training
+from amc.training.readiness import get_ready
 from tune.packing import Packer
 
 _SMALL = {"width": 32, "sage_layers": 2, "encoder_layers": 2, "dropout": 0.1, "lr": 5e-3}
@@ -23,7 +25,7 @@ _NEIGHBOURS: list[dict[str, Any]] = [{"window": 32, "stride": 16}, {"width": 16,
 
 
 def main(per_cell: int = 20, epochs: int = 3, paper: bool = False) -> None:
-    feed = Feed(amc.synthesize("2016a", per_cell=per_cell), local_device())
+    feed = Feed(InMemory("2016a", per_cell), local_device())
 
     def job(seed: int, **settings: Any) -> Job:
         config = configure("ctgnet", ({} if paper else _SMALL) | settings, 128).model_dump()
@@ -31,17 +33,19 @@ def main(per_cell: int = 20, epochs: int = 3, paper: bool = False) -> None:
 
     jobs = {f"{augment} {seed}": job(seed, augment=augment) for augment in (True, False) for seed in range(3)}
     reports: dict[str, Report] = {}
+    fitness = get_ready(feed, job(0), [job(0)])
     packer = Packer(feed, reports.__setitem__)
     for key, each in (jobs | {str(other): job(9, **other) for other in _NEIGHBOURS}).items():
-        packer.add(key, each, None)
+        packer.add(key, fitness.applied(each), None)
     while packer.busy:
         packer.turn()
 
-    print(f"{describe(feed.device)}: validation accuracy in points, over {epochs} epochs")
+    modes = ", ".join(sorted({str(report.step_fallback or report.step_mode) for report in reports.values()}))
+    print(f"{describe(feed.device)}, {modes}: validation accuracy in points, over {epochs} epochs")
     for augment in (True, False):
         keys, alone = [f"{augment} {seed}" for seed in range(3)], []
         for key in keys:
-            training = Training(jobs[key], feed, Lane(feed.device), tuned=False)
+            training = Training(replace(jobs[key], mode="eager", bfloat16=False), feed, Lane(feed.device))
             training.run()
             alone.append([100 * e.val_accuracy for e in training.history])
         packed = [[100 * e.val_accuracy for e in reports[key].evaluations] for key in keys]

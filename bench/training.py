@@ -2,21 +2,23 @@
 
 import itertools
 import statistics
-import time
 from argparse import ArgumentParser
 from collections.abc import Iterator
+from contextlib import closing
 from typing import Any
 
 import torch
 
-import amc
+from amc.data.in_memory import InMemory
 from amc.data.splits import Split
 from amc.models import MODELS, configure
-from amc.training.device import describe, gains_from_bfloat16, local_device
+from amc.training.device import describe, gains_from_bfloat16, is_gpu, local_device
 from amc.training.feed import Feed
 from amc.training.job import Job
 from amc.training.lane import Lane
 from amc.training.loop import Training
+from amc.training.readiness import ready_for
+from amc.training.timing import frames_per_second
 from bench import plain
 from bench.plain_baselines import PLAIN
 
@@ -33,14 +35,6 @@ _PER_CELL = {"2016a": 100, "2018": 24}
 _BATCHES = {"2016a": 64, "2018": 16}
 
 
-def _ours(job: Job, feed: Feed) -> Iterator[int]:
-    training = Training(job, feed, Lane(feed.device))
-    while True:
-        before = training.frames_done
-        training.advance()
-        yield training.frames_done - before
-
-
 def _plain(job: Job, feed: Feed) -> Iterator[int]:
     dataset = feed.dataset
     config = configure(job.model, job.config, dataset.length)
@@ -51,39 +45,31 @@ def _plain(job: Job, feed: Feed) -> Iterator[int]:
         yield from plain.train_steps(network, optimizer, batches)
 
 
-def speed(steps: Iterator[int], seconds: float) -> float:
-    def now() -> float:
-        if torch.cuda.is_available():
-            torch.cuda.synchronize()
-        return time.perf_counter()
-
-    began, frames = now(), 0
-    while time.perf_counter() - began < seconds:
-        frames += next(steps)
-    return frames / (now() - began)
-
-
-def main(seconds: float = 1.0, models: list[str] | None = None) -> None:
+def main(seconds: float = 0.4, models: list[str] | None = None, papers: bool = False) -> None:
     device = local_device()
     print(f"{describe(device)}, {torch.get_num_threads()} threads, bfloat16: {gains_from_bfloat16(device)}\n")
-    print("| Model | Samples | Settings | Plain, frames/s | Ours | Ratio |\n" + "| --- " * 6 + "|")
+    print("| Model | Samples | Settings | Plain, frames/s | Ours | Ratio | Steps |\n" + "| --- " * 7 + "|")
     each = [(model, shape, {"batch_size": size}) for model in models or MODELS for shape, size in _BATCHES.items()]
-    for model, shape, settings in CASES if models is None else each:
-        feed = Feed(amc.synthesize(shape, per_cell=_PER_CELL[shape]), device)
+    cases = [case for case in CASES if not (papers and case[2])]
+    for model, shape, settings in cases if models is None else each:
+        feed = Feed(InMemory(shape, _PER_CELL[shape]), device)
         length = feed.dataset.length
         config = configure(model, settings, length).model_dump()
         job = Job(model=model, config=config, epochs=1, epoch_frames=2**23)
-        sides = _plain(job, feed), _ours(job, feed)
-        for side in sides:
-            list(itertools.islice(side, 8 if device.type == "cuda" else 1))
-        spells = [[speed(side, seconds) for side in sides] for _ in range(3)]
+        with closing(Training(ready_for(job, feed), feed, Lane(device))) as training:
+            sides = itertools.accumulate(_plain(job, feed)), training.progress()
+            for side in sides:
+                next(frames for frames in side if frames >= (8 if is_gpu(device) else 1) * config["batch_size"])
+            spells = [[frames_per_second(side, device, seconds) for side in sides] for _ in range(3)]
         theirs, ours = (statistics.median(speeds) for speeds in zip(*spells, strict=True))
         named = " ".join(f"{name}={value}" for name, value in settings.items()) or "paper"
-        print(f"| {model} | {length} | {named} | {theirs:,.0f} | {ours:,.0f} | {ours / theirs:.2f} |")
+        ran = training.path.fallback or training.path.mode
+        print(f"| {model} | {length} | {named} | {theirs:,.0f} | {ours:,.0f} | {ours / theirs:.2f} | {ran} |")
 
 
 if __name__ == "__main__":
     parser = ArgumentParser(description=__doc__)
-    parser.add_argument("--seconds", type=float, default=1.0, help="of each spell")
+    parser.add_argument("--seconds", type=float, default=0.4, help="of each spell")
+    parser.add_argument("--papers", action="store_true", help="only the papers' CTGNet and FCT")
     parser.add_argument("--models", nargs="*", help="time these, or with no name all, at their default size")
     main(**vars(parser.parse_args()))

@@ -60,3 +60,9 @@ def gpu(toy, fresh_process, monkeypatch):
     """The toy set on the CPU's stand-in for a GPU."""
     cuda.install(monkeypatch.setattr)
     return Feed(toy, torch.device("cpu", 0))
+
+
+@pytest.fixture(params=["float32", "bfloat16"])
+def precision(request, monkeypatch):
+    monkeypatch.setenv("AMC_PRECISION", request.param)
+    return request.param

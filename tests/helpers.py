@@ -11,10 +11,13 @@ from hypothesis import settings
 
 from amc.evaluation.classifier import Classifier
 from amc.models import configure, settings_for
+from amc.storage import Folder
+from amc.training.checkpoint import Checkpoint
 from amc.training.job import Job
 from amc.training.lane import Lane
 from amc.training.loop import Training
 from bench.processes import Launched
+from tune.packing import Packer
 
 quick = settings(max_examples=40, deadline=None, derandomize=True, database=None)
 
@@ -60,6 +63,19 @@ def trained(job, feed, checkpoint=None):
     training = Training(job, feed, Lane(feed.device), checkpoint)
     training.run()
     return training
+
+
+def pack(feed, jobs, folder=None, during=lambda packer, turn: None, reports=None):
+    reports = {} if reports is None else reports
+    packer = Packer(feed, reports.__setitem__)
+    for key, job in jobs.items():
+        packer.add(key, job, folder and Checkpoint(Folder.at(folder), key))
+    for turn in range(100_000):
+        if not packer.busy:
+            return reports
+        packer.turn()
+        during(packer, turn)
+    raise AssertionError("it never ended")
 
 
 def curve(history):

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 import torch
-from helpers import curve, small_job, tiny_job, trained
+from helpers import curve, small_job, trained
 from torch.testing import assert_close
 
 from amc.models import MODELS

@@ -2,8 +2,7 @@
 
 import pytest
 import torch
-from helpers import build
-from torch.fx.experimental.proxy_tensor import make_fx
+from helpers import SMALL, build
 from torch.testing import assert_close
 
 import amc
@@ -11,7 +10,6 @@ from amc.evaluation.classifier import Classifier
 from amc.evaluation.export import onnx_session
 from amc.models import MODELS, settings_for
 from amc.storage import Folder
-from amc.training.lane import Lane
 from amc.training.feed import Batch
 from amc.training.peers import ALONE
 from amc.training.step import Step
@@ -19,9 +17,6 @@ from amc.training.transforms import unit_power
 from bench.plain import PlainBlock
 from bench.plain_baselines import PLAIN
 from tune.cost import Shape, latency_ms, parameters
-
-SMALL = {"width": 16, "cnn_width": 8, "cnn_stacks": 2, "sage_layers": 1, "encoder_layers": 1, "rnn_layers": 1}
-SMALL |= {"blocks": 1, "reach": 3, "patch": 4, "bins": 8}
 
 every_model = pytest.mark.parametrize("model", MODELS)
 
@@ -59,24 +54,22 @@ def test_shapes_gradients_independence_and_storage(model, length, tmp_path):
 
 
 @every_model
-def test_a_small_batch_is_overfitted(model):
+def test_a_small_batch_is_overfitted(model, precision):
     classifier = small(model, augment=False, dropout=0)
     batch = Batch(torch.randn(8, 2, 32), torch.arange(8) % 4, torch.zeros(8), torch.full((8,), 1 / 8))
-    step = Step(classifier, Lane(torch.device("cpu")), ALONE)
+    step = Step(classifier, torch.device("cpu"), ALONE, bfloat16=precision == "bfloat16")
+    step.lr.fill_(5e-3)
     for _ in range(20):
         for _ in range(10):
-            step(batch, 5e-3)
+            step.compute(batch)
         if (classifier(batch.iq).argmax(1) == batch.label).all():
             return
     pytest.fail("200 steps did not learn 8 frames")
 
 
 @every_model
-def test_it_can_be_captured_and_costed(model):
-    """Tracing fails on any read of a tensor's value by the host, as capturing a CUDA graph would."""
-    network, iq, rest = small(model, dropout=0).network, torch.randn(2, 2, 2, 32), torch.zeros(2, 2, dtype=torch.long)
-    traced = make_fx(lambda iq: network.loss(iq, *rest))(iq[0])
-    assert_close(traced(iq[1]), network.loss(iq[1], *rest))
+def test_it_can_be_costed(model):
+    network = small(model).network
     shape = Shape.of(model, network.config.model_dump(), 32, 4)
     assert parameters(shape) == sum(p.numel() for p in network.parameters()) and latency_ms(shape) > 0
 

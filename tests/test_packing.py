@@ -4,19 +4,15 @@ import shutil
 
 import pytest
 import torch
-from helpers import curve, tiny_job
+from helpers import curve, pack, tiny_job
 from torch._dynamo.utils import counters
 from torch.testing import assert_close
 
 from amc.evaluation.classifier import Classifier
 from amc.models import fusion
-from amc.storage import Folder
-from amc.training.checkpoint import Checkpoint
 from amc.training.lane import Lane
 from amc.training.loop import Training
 from amc.training.step import Step
-from tune.calibration import best_lane_count, calibrate
-from tune.packing import Packer
 
 JOBS = {
     f"{seed} {augment}": tiny_job(2, seed, augment=augment, dropout=0.2, encoder_layers=2, width=8 * (1 + seed))
@@ -31,19 +27,6 @@ def alone(feed):
     for training in trainings.values():
         training.run()
     return {key: curve(training.history) for key, training in trainings.items()}
-
-
-def pack(feed, jobs, folder=None, during=lambda packer, turn: None):
-    reports = {}
-    packer = Packer(feed, reports.__setitem__)
-    for key, job in jobs.items():
-        packer.add(key, job, folder and Checkpoint(Folder.at(folder), key))
-    for turn in range(100_000):
-        if not packer.busy:
-            return reports
-        packer.turn()
-        during(packer, turn)
-    raise AssertionError("it never ended")
 
 
 def test_neighbours_that_start_end_diverge_or_break_change_nothing(feed, alone, monkeypatch):
@@ -92,45 +75,24 @@ def test_stopped_trials_continue_to_the_same_result(feed, alone, tmp_path):
     assert {key: curve(report.evaluations) for key, report in pack(feed, JOBS, tmp_path).items()} == alone
 
 
-def test_lanes_double_while_that_pays_and_fits():
-    def saturating(lanes):
-        return 100.0 * min(lanes, 8.5)
-
-    assert best_lane_count(saturating, lambda: True) == (8, 800)
-    assert best_lane_count(saturating, iter([True, False]).__next__) == (2, 200)
-    assert best_lane_count(lambda lanes: 0 if lanes > 4 else lanes, lambda: True) == (4, 4)
-    assert best_lane_count(float, lambda: True) == (32, 32)
-
-
-def test_calibration_measures_a_packed_device(feed):
-    capacity = calibrate(tiny_job(), feed, 3, timed=True)
-    assert capacity.lanes == 3 and 0 < capacity.train_speed < 1e9 and 0 < capacity.score_speed < 1e9
-
-
+@pytest.mark.slow
 @pytest.mark.skipif(not shutil.which("g++"), reason="compiling for a CPU needs g++")
-def test_fused_layers_are_right_and_compile_once_for_all_shapes(capsys):
-    def gradients(settings, batch, fuse):
+def test_fused_layers_are_right_and_compile_once_for_all_shapes(fresh_process):
+    def gradients(settings, batch, fusing):
         torch.manual_seed(0)
         classifier = Classifier("ctgnet", settings | {"encoder_layers": 2}, 128, "abc")
-        with fusion.fusing(fuse):
+        with fusion.fusing(fusing):
             classifier(torch.randn(batch, 2, 128)).square().sum().backward()
         return [p.grad for p in classifier.parameters()], [b for b in classifier.buffers() if b.ndim]
 
-    compiled = []
+    compiled, before = [], counters["stats"]["unique_graphs"]
     for settings, batch in [
         ({"width": 16, "sage_layers": 2}, 8),
         ({"width": 48, "sage_layers": 3, "window": 32, "stride": 16}, 5),
         ({"width": 32, "sage_layers": 1, "window": 8, "stride": 6}, 16),
     ]:
-        assert_close(gradients(settings, batch, True), gradients(settings, batch, False), atol=1e-3, rtol=1e-2)
-        compiled.append(counters["stats"]["unique_graphs"])
-    assert compiled[0] == compiled[-1] >= 3
-    assert "unfused" not in capsys.readouterr().err
-
-
-def test_a_layer_that_compiles_wrongly_runs_unfused(monkeypatch, capsys):
-    monkeypatch.setattr(fusion, "_compile", lambda function: lambda x: function(x) + 1)
-    x = torch.ones(3, requires_grad=True)
-    with fusion.fusing(True):
-        assert_close(fusion.fused(lambda x: 2 * x)(x), 2 * x)
-    assert "unfused" in capsys.readouterr().err
+        fused = fusion.Fusion(compiles=True)
+        assert_close(gradients(settings, batch, fused), gradients(settings, batch, None), atol=1e-3, rtol=1e-2)
+        assert fused.used and not fused.failure
+        compiled.append(counters["stats"]["unique_graphs"] - before)
+    assert 3 <= compiled[0] == compiled[-1] <= 4

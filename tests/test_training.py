@@ -1,13 +1,11 @@
-from contextlib import nullcontext
 from dataclasses import replace
 
 import numpy as np
 import pytest
 import torch
-from helpers import TINY, curve, quick, tiny_job
+from helpers import TINY, curve, quick, tiny_job, trained
 from hypothesis import given
 from hypothesis import strategies as st
-from torch.fx.experimental.proxy_tensor import make_fx
 from torch.testing import assert_close
 
 import amc
@@ -16,38 +14,30 @@ from amc.errors import UserError
 from amc.evaluation.metrics import Scores, confusion_matrix
 from amc.models.base import Config
 from amc.storage import Folder
-from amc.training import step as step_module
 from amc.training.checkpoint import Checkpoint
+from amc.training.feed import Feed, epoch_order
 from amc.training.lane import Lane
-from amc.training.feed import Batch, Feed, epoch_order
 from amc.training.loop import DivergedError, Training
 from amc.training.transforms import augment, rotate, shift, unit_power
 
 
-def trained(job, feed, checkpoint=None, **options):
-    training = Training(job, feed, Lane(feed.device), checkpoint, **options)
-    training.run()
-    return training
-
-
 @pytest.mark.parametrize("model", ["ctgnet", "fct"])
-def test_a_model_learns_and_a_seed_repeats_it(model, feed):
+def test_a_model_learns_and_a_seed_repeats_it(model, precision, feed):
     first, again, other = (trained(tiny_job(5, seed, model), feed) for seed in (1, 1, 2))
     assert first.history[-1].val_accuracy > 0.6
     assert curve(first.history) == curve(again.history) != curve(other.history)
     assert_close(first.best_weights, again.best_weights, atol=0, rtol=0)
 
 
-def test_bfloat16_learns_as_float32_does(feed, monkeypatch):
-    monkeypatch.setattr(step_module, "gains_from_bfloat16", lambda _: True)
+def test_bfloat16_learns_as_float32_does(feed):
     for model in ("ctgnet", "fct"):
-        mixed, exact = (trained(tiny_job(3, model=model), feed, tuned=t).history[-1] for t in (True, False))
+        mixed, exact = (trained(replace(tiny_job(3, model=model), bfloat16=b), feed).history[-1] for b in (True, False))
         assert mixed.train_loss != exact.train_loss
         assert mixed.train_loss == pytest.approx(exact.train_loss, abs=0.1)
 
 
 @pytest.mark.parametrize("ticks", [1, 9, 14, 15, 16, 40])
-def test_a_training_stopped_anywhere_continues_to_the_same_result(ticks, feed, tmp_path):
+def test_a_training_stopped_anywhere_continues_to_the_same_result(ticks, precision, feed, tmp_path):
     job = tiny_job(3, dropout=0.2, encoder_layers=2, averaging=0.2)
     checkpoint = Checkpoint(Folder.at(tmp_path), "state")
     stopped = Training(job, feed, Lane(feed.device), checkpoint)
@@ -62,56 +52,19 @@ def test_a_training_stopped_anywhere_continues_to_the_same_result(ticks, feed, t
     assert_close(checkpoint.load().tensors, {"best": whole.best_weights}, atol=0, rtol=0)
 
 
-@pytest.mark.parametrize(("model", "changes"), [("ctgnet", {"pool_loss": 0.1, "dropout": 0.1}), ("fct", {})])
-def test_replaying_a_steps_recorded_kernels_trains_as_the_step_does(model, changes, feed):
-    """What a CUDA graph needs of the step. Tracing fails on any read of a tensor's value by the host."""
-    job = tiny_job(model=model, **changes)
-    ids, weights = epoch_order(feed.split(job.split)["train"], 432, 32, 0, 0)
-    batches = next(feed.blocks(ids, weights))
-    eager, recorded = (Training(job, feed, Lane(feed.device)) for _ in range(2))
-    for number, batch in enumerate(batches):
-        for training in (eager, recorded):
-            training.lane.seed(number)
-            training.step.lr.fill_(0.01 / (1 + number))
-            if training is eager or number < 2:
-                training.step.compute(batch)
-            elif number == 2:
-                graph = make_fx(lambda *tensors: recorded.step.compute(Batch(*tensors)))(*batch)
-            else:
-                with torch.no_grad():
-                    graph(*batch)
-    assert_close(recorded.classifier.state_dict(), eager.classifier.state_dict())
-    assert_close(recorded.step.loss_sum, eager.step.loss_sum)
-
-
-def test_warm_up_capture_and_replay_lose_no_step(feed, monkeypatch):
-    class Graph:
-        """Like CUDA's, it runs nothing while it captures, and replays on the tensors that it captured."""
-
-        def capture_begin(self, **_):
-            captured.step.compute = recorded.append
-
-        def capture_end(self):
-            del captured.step.compute
-
-        def replay(self):
-            captured.step.compute(*recorded)
-
-    monkeypatch.setattr(torch.cuda, "CUDAGraph", Graph)
-    monkeypatch.setattr(step_module, "fusing", lambda _: nullcontext())
-    captured, recorded = Training(tiny_job(), feed, Lane(feed.device)), []
-    captured.step._capture = True
-    captured.run()
-    assert len(recorded) == 1
-    assert curve(captured.history) == curve(trained(tiny_job(), feed).history)
-
-
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 def test_the_captured_step_learns_as_the_eager_one(toy):
     feed = Feed(toy, torch.device("cuda", 0))
-    captured, eager = (trained(tiny_job(8), feed, tuned=tuned) for tuned in (True, False))
-    assert captured.step._graph is not None
+    captured, eager = (trained(replace(tiny_job(8), mode=mode), feed) for mode in ("captured", "eager"))
+    assert captured.report().step_mode == "captured"
     assert captured.history[-1].train_loss == pytest.approx(eager.history[-1].train_loss, abs=0.1)
+
+
+@pytest.mark.parametrize("has_it", [False, True])
+def test_by_default_the_hardware_decides_the_precision(has_it, feed, monkeypatch):
+    monkeypatch.delenv("AMC_PRECISION")
+    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"avx512_bf16": has_it})
+    assert Training(tiny_job(), feed, Lane(feed.device)).step.bfloat16 == has_it
 
 
 def test_min_train_snr_filters_training_frames_only_and_no_test_frame_is_read(toy):

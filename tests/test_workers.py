@@ -14,8 +14,8 @@ from torch.testing import assert_close
 
 from amc.data.dataset import Dataset
 from amc.errors import UserError
-from amc.training.lane import Lane
 from amc.training.feed import Feed
+from amc.training.lane import Lane
 from amc.training.loop import Training
 from amc.training.peers import ALONE, Peers
 from tune import search
@@ -41,17 +41,20 @@ def observe_as_worker(path, rank, rendezvous):
     return observe(path, Peers(rank, 2))
 
 
-def test_two_workers_match_one(toy, tmp_path):
+def test_two_workers_match_one(precision, toy, tmp_path):
     with ProcessPoolExecutor(2, get_context("spawn")) as pool:
         first, second = pool.map(observe_as_worker, [toy.path] * 2, range(2), [tmp_path / "rendezvous"] * 2)
     gradients, counted, history = observe(toy.path, ALONE)
-    assert_close(first[0], gradients, atol=1e-6, rtol=1e-4)
+    # bfloat16 rounds each worker's sum to eight bits, so its error goes with a gradient's largest entry.
+    exact, largest = precision == "float32", max(abs(gradient).max() for gradient in gradients)
+    assert_close(first[0], gradients, atol=1e-6 if exact else largest / 2**7, rtol=1e-4)
     assert_close(first[0], second[0], atol=0, rtol=0)
     for epoch in range(2):
         together = np.concatenate([first[1][epoch], second[1][epoch]])
         assert sorted(together) == sorted(counted[epoch]) == sorted(set(together))
-        assert first[2][epoch].val_accuracy == second[2][epoch].val_accuracy == history[epoch].val_accuracy
-        assert first[2][epoch].train_loss == pytest.approx(history[epoch].train_loss, rel=1e-3)
+        assert first[2][epoch].val_accuracy == second[2][epoch].val_accuracy
+        assert first[2][epoch].val_accuracy == pytest.approx(history[epoch].val_accuracy, abs=0 if exact else 0.05)
+        assert first[2][epoch].train_loss == pytest.approx(history[epoch].train_loss, rel=1e-3 if exact else 2e-2)
 
 
 def test_a_pruned_trial_frees_its_workers(toy, tmp_path):

@@ -30,7 +30,10 @@ class Agenda(Strategy):
             tasks, key=lambda task: -(task.latency_ms or math.inf) * task.planned_epochs * task.epoch_frames
         )
         """The longest first, so that the last to end is a short one."""
-        self.reference, self.searched = self.tasks[0], ["role"]
+        self.examples = [
+            next(t for t in self.tasks if t.model == m) for m in dict.fromkeys(t.model for t in self.tasks)
+        ]
+        self.searched = ["role"]
 
     def missing(self, study: Study) -> list[Task]:
         started = {record.role for record in study.records}

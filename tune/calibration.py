@@ -1,7 +1,6 @@
 """How many trials a device should run at once, and how fast they go: measured, not configured."""
 
 import itertools
-import time
 from collections.abc import Callable, Iterator
 from contextlib import closing
 from dataclasses import replace
@@ -9,12 +8,13 @@ from dataclasses import replace
 import torch
 
 from amc.evaluation.scoring import batched_logits
-from amc.training.device import describe, is_gpu, synchronize
+from amc.training.device import describe, is_gpu
 from amc.training.fast_path import EAGER_STEPS
 from amc.training.feed import Feed
 from amc.training.job import Job, Report
 from amc.training.lane import Lane
 from amc.training.loop import Training
+from amc.training.timing import frames_per_second
 from tune.budget import Capacity
 from tune.packing import MAX_LANES, Packer
 
@@ -94,11 +94,10 @@ def _throughput(packer: Packer, count: int, failures: list[Report]) -> float:
 
     def frames() -> Iterator[int]:
         while intact():
-            before = sum(training.frames_done for training in packer.trainings)
             packer.turn()
-            yield sum(training.frames_done for training in packer.trainings) - before
+            yield sum(training.frames_done for training in packer.trainings)
 
-    speed = _speed(frames(), packer.feed.device)
+    speed = frames_per_second(frames(), packer.feed.device, _SECONDS)
     return speed if intact() else 0.0
 
 
@@ -106,7 +105,8 @@ def _scoring_speeds(job: Job, feed: Feed) -> tuple[float, float]:
     """Frames per second of a trial's validation, and of the winner's test."""
 
     def speed(batches: Callable[[], Iterator[torch.Tensor]]) -> float:
-        return _speed((len(batch) for _ in itertools.count() for batch in batches()), feed.device)
+        sizes = (len(batch) for _ in itertools.count() for batch in batches())
+        return frames_per_second(itertools.accumulate(sizes), feed.device, _SECONDS)
 
     with closing(Training(job, feed, Lane(feed.device))) as training:
         while is_gpu(feed.device) and training.steps_done <= EAGER_STEPS:
@@ -116,21 +116,3 @@ def _scoring_speeds(job: Job, feed: Feed) -> tuple[float, float]:
             if training.path.mode == "eager":
                 return scoring, scoring
             return speed(lambda: map(training.path.logits, training.validation.batches())), scoring
-
-
-def _speed(work: Iterator[int], device: torch.device) -> float:
-    """The best of three short spells, since other processes are still starting."""
-
-    def now() -> float:
-        synchronize(device)
-        return time.perf_counter()
-
-    speeds = []
-    for _ in range(3):
-        began, done = now(), 0
-        for amount in work:
-            done += amount
-            if time.perf_counter() - began > _SECONDS:
-                break
-        speeds.append(done / (now() - began))
-    return max(speeds)

@@ -24,7 +24,7 @@ class Halving(Strategy):
         self._space, self._full_plan, self._seed, self._pruner = space, full_plan, seed, pruner
         self._paper = space.config({})
         self._announced = False
-        self.reference = planned(space, self._paper, full_plan, seed)
+        self.examples = [planned(space, self._paper, full_plan, seed)]
         self.searched = list(space.distributions)
 
     def propose(self, study: Study, situation: Situation) -> int | None:

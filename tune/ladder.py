@@ -42,7 +42,11 @@ class Ladder(Strategy):
         self._spaces, self._full_plan, self._seed = spaces, full_plan, seed
         first = next(iter(spaces.values()))
         config = next(candidates(None, first, seed))
-        self.reference = planned(first, config, full_plan, seed)
+        task = planned(first, config, full_plan, seed)
+        self.examples = [
+            task,
+            *(replace(task, model=s.model, config=s.config({})) for s in spaces.values() if s is not first),
+        ]
         self._reference_shape = first.shape(config)
         self.searched = ["model", "role", "parameters", "lr"]
         self._spent: set[str] = set()

@@ -92,7 +92,7 @@ class Packer:
                 each.company = max(each.company, len(self._running))
 
     def _fill(self, seat: _Seat) -> Tick:
-        """A replay costs the thread next to nothing, so a captured lane gets enough to outlast an eager neighbour's step."""
+        """A replay costs the thread little, so a captured lane gets enough to outlast an eager neighbour's step."""
         first = tick = self._advance(seat)
         for _ in range(QUEUED_STEPS - 1):
             if tick is Tick.WORKED and seat.training and seat.training.path.mode != "eager":

@@ -33,9 +33,14 @@ class Situation:
 class Strategy(ABC):
     """It keeps what it must remember in the study, so that a resumed search goes on alike."""
 
-    reference: Task
-    """What engines measure their speed with."""
+    examples: list[Task]
+    """One of each model."""
     searched: list[str]
+
+    @property
+    def reference(self) -> Task:
+        """What engines measure their speed with."""
+        return self.examples[0]
 
     @abstractmethod
     def propose(self, study: Study, situation: Situation) -> int | None:

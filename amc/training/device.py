@@ -43,7 +43,7 @@ def local_device(kind: DeviceKind = "auto") -> torch.device:
 def has_gpu() -> bool:
     """Whether the machine has one that its user has not hidden, usable or not."""
     hidden = os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1")
-    return not hidden and bool(_apple_silicon() or nvidia_gpu() or torch.cuda.is_available())
+    return not hidden and bool(_apple_silicon() or shutil.which("nvidia-smi") or torch.cuda.is_available())
 
 
 def nvidia_gpu() -> tuple[str, str] | None:
@@ -63,8 +63,10 @@ def gpu_problem() -> str | None:
             return _kernel_problem()
     if not has_gpu():
         return "No GPU is visible on this machine."
-    if not (found := nvidia_gpu()):
+    if _apple_silicon():
         return "Apple's GPU is not supported."
+    if not (found := nvidia_gpu()):
+        return "NVIDIA's driver does not answer; `nvidia-smi` says why. Restart the machine, or reinstall the driver."
     (name, driver), build = found, f"torch {torch.__version__}"
     if not torch.version.cuda:
         return f"{build} is built without CUDA, so it cannot use the {name}. Install a CUDA build: {_OTHER_BUILD}."

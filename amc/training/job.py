@@ -68,7 +68,7 @@ class Job:
     """The fastest that a GPU may try."""
     fallback: str | None = None
     """Why that is lower than it was."""
-    bfloat16: bool | None = _setting("AMC_PRECISION", {"": None, "float32": False, "bfloat16": True})  # noqa: RUF009
+    bfloat16: bool | None = _setting("AMC_PRECISION", {"": None, "float32": False, "bfloat16": True})
     """By default, where the hardware gains from it."""
 
     def limited(self, mode: Mode, cause: str | None) -> "Job":

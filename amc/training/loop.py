@@ -125,6 +125,11 @@ class Training:
             else:
                 on_progress()
 
+    def progress(self) -> Iterator[int]:
+        """Advance to the end, yielding `frames_done`."""
+        while self.advance() is not Tick.ENDED:
+            yield self.frames_done
+
     def stop(self, *, save: bool = True) -> None:
         """End within a few steps, with a checkpoint to continue from. One worker's call stops them all."""
         self._stop_asked = True

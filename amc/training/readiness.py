@@ -82,7 +82,8 @@ def _losses(feed: Feed, *jobs: Job) -> Tensor:
     """Of each step of the first job, trained beside the others. Its validation is checked against its own model."""
     with ExitStack() as stack:
         trainings = [stack.enter_context(closing(Training(job, feed, Lane(feed.device)))) for job in jobs]
-        first, sums = trainings[0], []
+        first = trainings[0]
+        sums: list[Tensor] = []
         while {training.advance() for training in trainings} != {Tick.ENDED}:
             if len(sums) < first.steps_done:
                 with first.lane.active():

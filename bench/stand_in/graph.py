@@ -43,7 +43,8 @@ class _Recorder(TorchDispatchMode):
         for address in inputs.keys() - self.made.keys() - self.before.keys():
             storage = inputs[address].untyped_storage()
             self.before[address] = storage, storage.clone()
-        frozen = tree_map_only(Tensor, Tensor.detach, (args, kwargs or {}))  # Their shapes may yet change in place.
+        # Aliases, since the tensors' own shapes may yet change in place.
+        kept_args, kept_kwargs = tree_map_only(Tensor, Tensor.detach, (args, kwargs or {}))
         result = func(*args, **kwargs or {})
         outputs = [
             (place, leaf.detach())
@@ -52,7 +53,7 @@ class _Recorder(TorchDispatchMode):
         ]
         self.made |= {_address(output): output for _, output in outputs}
         if outputs or (func._schema.is_mutable and torch.Tag.inplace_view not in func.tags):
-            self.calls.append((func, *frozen, torch.is_grad_enabled(), outputs))
+            self.calls.append((func, kept_args, kept_kwargs, torch.is_grad_enabled(), outputs))
         return result
 
 
