@@ -11,7 +11,7 @@ import secrets
 import socket
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from pathlib import Path
 from types import SimpleNamespace
@@ -62,9 +62,20 @@ def connect() -> Iterator[None]:
     with session():
         assert _session is not None
         stack, address = _session
-        if not ("ray" in sys.modules and sys.modules["ray"].is_initialized()):
+        if not _ray_is_up():
             stack.enter_context(_connected(None if address == "local" else address))
         yield
+
+
+def in_use() -> bool:
+    """Whether this process is connected to a Ray, or has been given the address of one."""
+    address = _session[1] if _session else os.environ.get("RAY_ADDRESS")
+    return _ray_is_up() or address not in (None, "", "local")
+
+
+def _ray_is_up() -> bool:
+    # Another thread may be halfway through importing it.
+    return bool(getattr(sys.modules.get("ray"), "is_initialized", bool)())
 
 
 def joined() -> bool:
@@ -87,26 +98,37 @@ def start_node(options: list[str], *, loopback: bool) -> None:
         scripts.start.main(["--dashboard-host=127.0.0.1", "--disable-usage-stats", *options], prog_name="ray start")
 
 
-def on_this_node() -> dict[str, Any]:
-    """Options that keep a task on the driver's machine, beside its files."""
+def this_node() -> tuple[dict[str, str], dict[str, float]]:
+    """The label that selects the driver's machine, and its resources."""
     import ray
 
     node = ray.get_runtime_context().get_node_id()
-    resources = next(n["Resources"] for n in ray.nodes() if n["NodeID"] == node)
+    return {"ray.io/node-id": node}, next(n["Resources"] for n in ray.nodes() if n["NodeID"] == node)
+
+
+def on_this_node(*, gpu: bool = False) -> dict[str, Any]:
+    """Options that keep a task on the driver's machine, beside its files. They ask for nothing that it lacks."""
+    label, resources = this_node()
     # A head node may offer no CPUs; its memory then limits how many tasks run at once.
     share = {"num_cpus": 1} if resources.get("CPU") else {"num_cpus": 0, "memory": resources["memory"] // 4}
-    return {"label_selector": {"ray.io/node-id": node}, **share}
+    return {"label_selector": label, **share, **({"num_gpus": 1} if gpu and resources.get("GPU") else {})}
 
 
-def numbered_blocks(count: int, *, ordered: bool = False) -> Any:
-    """A quiet Ray Data dataset, each block of which is one row with its number as `id`."""
+def map_numbers(
+    function: Callable[[int], dict[str, Any]], count: int, options: dict[str, Any], *, ordered: bool = False
+) -> Iterator[dict[str, Any]]:
+    """The row that `function` gives for each number below `count`, from a quiet Ray Data task with `options`."""
     import ray.data
 
+    def task(batch: dict[str, Any]) -> dict[str, list[Any]]:
+        return {name: [value] for name, value in function(int(batch["item"][0])).items()}
+
     logging.getLogger("ray.data").setLevel(logging.CRITICAL)
-    blocks = ray.data.range(count, override_num_blocks=count)
-    blocks.context.enable_progress_bars = blocks.context.print_on_execution_start = False
-    blocks.context.execution_options.preserve_order = ordered
-    return blocks
+    # `ray.data.range` would be tasks of its own, which want a CPU that a head may not have.
+    numbers = ray.data.from_items(list(range(count)), override_num_blocks=count)
+    numbers.context.enable_progress_bars = numbers.context.print_on_execution_start = False
+    numbers.context.execution_options.preserve_order = ordered
+    return iter(numbers.map_batches(task, batch_size=1, **options).iter_rows())
 
 
 @contextmanager

@@ -9,7 +9,7 @@ class UserError(Exception):
 
 
 class StorageError(UserError):
-    """A result could not be written. What was written before is whole."""
+    """Storage could not be read or written, through no fault of a trial. What was written before is whole."""
 
 
 def unknown(kind: str, name: str, known: Iterable[str]) -> UserError:

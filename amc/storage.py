@@ -8,19 +8,22 @@ import socket
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, replace
-from functools import cache
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pyarrow.fs
 
 from amc.errors import StorageError, UserError
 
+if TYPE_CHECKING:
+    from amc.s3 import Prefix
+
 FORMAT_VERSION = 1
 """Version of every stored format: datasets, runs and models."""
 
 _PARTIAL = ".partial"
+_DISK = pyarrow.fs.LocalFileSystem()
 
 
 @dataclass(frozen=True)
@@ -30,6 +33,8 @@ class Folder:
     endpoint: str | None = None
     region: str | None = None
     """These two travel with the folder to other nodes. Keys never do: each node has its own."""
+    patient: bool | None = field(default=None, repr=False, compare=False)
+    """Whether to wait out an outage of S3. By default, only once it has answered this process."""
 
     @classmethod
     def at(cls, location: str | os.PathLike[str]) -> "Folder":
@@ -53,21 +58,27 @@ class Folder:
         return self.location.startswith("s3://")
 
     @property
-    def filesystem(self) -> pyarrow.fs.FileSystem:
-        return _s3(self.endpoint, self.region) if self.remote else pyarrow.fs.LocalFileSystem()
+    def objects(self) -> "Prefix":
+        from amc.s3 import Prefix  # A run on disk need not load boto3.
 
-    def path(self, name: str = "") -> str:
-        """Where `filesystem` finds the file `name`, or the folder itself."""
-        root = self.location.removeprefix("s3://")
-        return f"{root}/{name}" if name else root
+        return Prefix(self.location, self.endpoint, self.region, self.patient)
+
+    def reached(self) -> "Folder":
+        """For a process that may start during an outage: another has reached the folder, so its address is right."""
+        return replace(self, patient=True)
+
+    def path(self, name: str) -> str:
+        return f"{self.location}/{name}"
 
     def names(self) -> list[str]:
         """The folder's entries; none if it does not exist."""
-        selector = pyarrow.fs.FileSelector(self.path(), allow_not_found=True)
-        return sorted(entry.base_name for entry in self.filesystem.get_file_info(selector))
+        if self.remote:
+            return self.objects.names()
+        selector = pyarrow.fs.FileSelector(self.location, allow_not_found=True)
+        return sorted(entry.base_name for entry in _DISK.get_file_info(selector))
 
     def has(self, name: str) -> bool:
-        return bool(self.filesystem.get_file_info(self.path(name)).is_file)
+        return bool(self.objects.stat(name) if self.remote else _DISK.get_file_info(self.path(name)).is_file)
 
     def require(self, name: str) -> None:
         """Raise unless this machine sees a file that is known to be there."""
@@ -75,8 +86,8 @@ class Folder:
             if self.has(name):
                 return
             cause = "It must be a folder that all nodes share, or an s3:// URI"
-        except OSError as error:
-            cause = f"Check the node's credentials and network ({error})"
+        except (OSError, StorageError) as error:
+            cause = str(error).rstrip(".")
         raise UserError(f"{self} cannot be reached from {socket.gethostname()}. {cause}.")
 
     def check_writable(self) -> None:
@@ -85,12 +96,14 @@ class Folder:
         self.delete(name)
 
     def read(self, name: str) -> bytes:
-        with self.filesystem.open_input_stream(self.path(name), compression=None) as stream:
-            return bytes(stream.read())
+        return self.objects.read(name)[0] if self.remote else Path(self.path(name)).read_bytes()
 
     def write(self, name: str, content: bytes) -> None:
-        with self.writing(name):
-            self._replace(name, content)
+        if self.remote:
+            self.objects.write(name, content)
+            return
+        with self.writing(name), replacing(Path(self.path(name))) as partial:
+            partial.write_bytes(content)
 
     @contextmanager
     def writing(self, name: str) -> Iterator[None]:
@@ -103,17 +116,12 @@ class Folder:
                 f"Cannot write {self / name}: {error.strerror or error}. {fix}, then run the same command again."
             ) from None
 
-    def _replace(self, name: str, content: bytes) -> None:
-        if self.remote:  # An object is visible only once its upload is complete.
-            with self.filesystem.open_output_stream(self.path(name), compression=None) as stream:
-                stream.write(content)
-            return
-        with replacing(Path(self.path(name))) as partial:
-            partial.write_bytes(content)
-
     def delete(self, name: str) -> None:
         with suppress(FileNotFoundError):
-            self.filesystem.delete_file(self.path(name))
+            if self.remote:
+                self.objects.delete(name)
+            else:
+                Path(self.path(name)).unlink()
 
     def sweep(self) -> None:
         """Delete what killed writers left behind."""
@@ -153,8 +161,3 @@ def replacing(target: Path) -> Iterator[Path]:
         partial.replace(target)
     finally:
         partial.unlink(missing_ok=True)
-
-
-@cache
-def _s3(endpoint: str | None, region: str | None) -> pyarrow.fs.FileSystem:
-    return pyarrow.fs.S3FileSystem(endpoint_override=endpoint, region=region, connect_timeout=5, request_timeout=30)

@@ -8,8 +8,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from pyarrow.fs import FileType
-
 from amc.data import synth
 from amc.data.dataset import INDEX, MANIFEST, Dataset
 from amc.data.disk import cache_folder, digest, exclusive
@@ -122,12 +120,13 @@ def _clear(out: Path) -> None:
 
 def _stamp(source: Folder) -> str:
     """Changes whenever the source does: a file's change time cannot be set back, as its modification time can."""
-    entry = source.filesystem.get_file_info(source.path())
-    if entry.type == FileType.NotFound:
-        raise UserError(f"{source} does not exist. Give a source file or a prepared folder.")
     if source.remote:
-        if not entry.is_file:
+        parent, _, name = source.location.rpartition("/")
+        if source.location.count("/") > 2 and (found := Folder.at(parent).objects.stat(name)):
+            return digest(*found)
+        if source.names():
             raise UserError(f"{source} is neither a file nor a prepared dataset. Prepare the folder on disk first.")
-        return digest(entry.size, entry.mtime_ns)
+    if source.remote or not Path(source.location).exists():
+        raise UserError(f"{source} does not exist. Give a source file or a prepared folder.")
     files = {file: file.stat() for file in source_files(Path(source.location)) if file.exists()}
     return digest([(str(f), s.st_size, s.st_mtime_ns, s.st_ctime_ns, s.st_ino) for f, s in files.items()])

@@ -78,21 +78,19 @@ def _write_shards(
             for (count, load), start, path in zip(source.parts, starts, paths, strict=False)
         ]
 
-        def write(batch: dict[str, np.ndarray]) -> dict[str, list[Any]]:
-            (part,) = batch["id"]
+        def write(part: int) -> dict[str, Any]:
             try:
                 result, problem = _write_shard(*ray.get(tasks[part])).tobytes(), ""
             except (UserError, OSError) as error:
                 result, problem = b"", str(error)
-            return {"part": [part], "summary": [result], "problem": [problem]}
+            return {"part": part, "summary": result, "problem": problem}
 
         placement = cluster.on_this_node()
         if len(tasks) > _MANY_PARTS * ray.cluster_resources().get("CPU", 0):
             placement["num_cpus"] /= 2  # One task then computes while another waits for the disk.
-        written = cluster.numbered_blocks(len(tasks)).map_batches(write, batch_size=None, **placement)
         problems = {}
         # Every task is awaited, so that none writes after a failed dataset has been cleared away.
-        for done, row in enumerate(written.iter_rows(), 1):
+        for done, row in enumerate(cluster.map_numbers(write, len(tasks), placement), 1):
             if row["problem"]:
                 problems[row["part"]] = row["problem"]
             else:

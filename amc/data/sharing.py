@@ -4,8 +4,6 @@ import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
-import pyarrow.fs
-
 from amc.console import progress
 from amc.data.dataset import INDEX, MANIFEST, Dataset
 from amc.data.disk import cache_folder, exclusive, require_space
@@ -22,8 +20,9 @@ class SharedDataset:
 
     def open(self) -> Dataset:
         """On this machine: from a folder in place, and from an object store through the cache."""
-        self.folder.require(MANIFEST)
-        dataset = fetch(self.folder) if self.folder.remote else Dataset(Path(self.folder.location))
+        folder = self.folder.reached()
+        folder.require(MANIFEST)
+        dataset = fetch(folder) if folder.remote else Dataset(Path(folder.location))
         dataset = dataset.select(self.selection)
         if dataset.fingerprint != self.fingerprint:
             raise UserError(f"{self.folder} no longer holds the dataset that this run began with.")
@@ -69,15 +68,8 @@ def fetch(source: Folder) -> Dataset:
 
 def download(source: Folder, names: list[str], target: Path) -> None:
     target.mkdir(parents=True, exist_ok=True)
-    entries = source.filesystem.get_file_info([source.path(name) for name in names])
-    require_space(target, sum(entry.size or 0 for entry in entries))
+    require_space(target, sum(found[0] for found in map(source.objects.stat, names) if found))
     with progress(f"Fetching {source}", len(names)) as advance:
         for done, name in enumerate(names, 1):
-            pyarrow.fs.copy_files(
-                source.path(name),
-                str(target / name),
-                source_filesystem=source.filesystem,
-                destination_filesystem=pyarrow.fs.LocalFileSystem(),
-                chunk_size=2**25,
-            )
+            source.objects.download(name, target / name)
             advance(done)

@@ -28,7 +28,7 @@ def classify_on_ray(classifier: Classifier, pieces: list[Piece], device: torch.d
         stored = ray.put((described, classifier.state_dict(), classifier.temperature, classifier.level))
         code = own.source_of(classifier.model)
 
-        def classify(batch: dict[str, np.ndarray]) -> dict[str, list[Any]]:
+        def classify(number: int) -> dict[str, Any]:
             described, weights, *calibration = ray.get(stored)
             if code:
                 own.remember(code)
@@ -36,15 +36,14 @@ def classify_on_ray(classifier: Classifier, pieces: list[Piece], device: torch.d
             copy.load_state_dict(weights)
             copy.temperature, copy.level = calibration
             try:
-                frames = np.concatenate([piece.frames() for piece in ray.get(tasks[batch["id"][0]])])
+                frames = np.concatenate([piece.frames() for piece in ray.get(tasks[number])])
             except (UserError, OSError) as error:
-                return {"answers": [b""], "problem": [str(error)]}
+                return {"answers": b"", "problem": str(error)}
             answers = np.stack(Predictor(copy, torch.device(device.type), 1)(frames), dtype=np.float32)
-            return {"answers": [answers.tobytes()], "problem": [""]}
+            return {"answers": answers.tobytes(), "problem": ""}
 
-        placement = cluster.on_this_node() | ({"num_gpus": 1} if device.type == "cuda" else {})
-        rows = cluster.numbered_blocks(len(tasks), ordered=True).map_batches(classify, batch_size=None, **placement)
-        for group, row in zip(groups, rows.iter_rows(), strict=True):
+        rows = cluster.map_numbers(classify, len(tasks), cluster.on_this_node(gpu=device.type == "cuda"), ordered=True)
+        for group, row in zip(groups, rows, strict=True):
             if row["problem"]:
                 raise UserError(row["problem"])
             answers = np.frombuffer(row["answers"], np.float32).reshape(2, -1)

@@ -9,7 +9,7 @@ from typing import Any
 import safetensors.torch
 from torch import Tensor
 
-from amc.errors import UserError
+from amc.errors import StorageError, UserError
 from amc.storage import FORMAT_VERSION, Folder
 from amc.training.job import Evaluation
 
@@ -44,12 +44,18 @@ class Checkpoint:
     """Seconds of training between saves."""
 
     def load(self) -> State | None:
-        if not self.folder.has(self.name):
-            return None
+        """What goes wrong is a `StorageError`, which halts the run and keeps the trial and its file."""
+        file = self.folder / self.name
         try:
-            flat = safetensors.torch.load(content := self.folder.read(self.name))
+            flat = safetensors.torch.load(content := self.folder.reached().read(self.name))
+        except FileNotFoundError:
+            return None
+        except OSError as error:
+            raise StorageError(
+                f"Cannot read {file}: {error.strerror or error}. Put that right, then run the same command again."
+            ) from None
         except safetensors.SafetensorError:
-            raise UserError(f"{self.folder / self.name} is damaged. Delete it to train from the start.") from None
+            raise StorageError(f"{file} is damaged. Delete it to train from the start.") from None
         header = json.loads(content[8 : 8 + int.from_bytes(content[:8], "little")])
         progress = json.loads(header["__metadata__"]["progress"])
         tensors: dict[str, Tensors] = {}
