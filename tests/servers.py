@@ -116,10 +116,10 @@ class Link:
 class Cluster(ExitStack):
     """A head that trains nothing, and workers of one CPU. Each node has a cache of its own."""
 
-    def __init__(self, folder, *head_options, prefix=(), **env):
+    def __init__(self, folder, *head_options, port=None, prefix=(), **env):
         """`prefix` is a command that every process is started through."""
         super().__init__()
-        self.folder, self.port, self._prefix = folder, free_port(), prefix
+        self.folder, self.port, self._prefix = folder, port or free_port(), prefix
         self.env = {
             "RAY_AUTH_MODE": "token",
             "RAY_AUTH_TOKEN": secrets.token_hex(16),

@@ -38,7 +38,7 @@ class Coordinator:
         self._active: dict[str, tuple[int, Member]] = {}
         self._losses: Counter[int] = Counter()
         self._failures = 0
-        self._exhausted = False
+        self._exhausted = self._last_refused = False
         self._stopped_at: float | None = None
         self._capacity: Capacity | None = None
         self.problem: BaseException | None = None
@@ -69,7 +69,9 @@ class Coordinator:
                 self._stopped_at = time.monotonic()
                 self._pool.stop()
             else:
-                self._pool.tend(len(self._active) + len(self._queue) + self._new_trials())
+                # Until the strategy gives a trial again, new engines would only keep idle nodes from being released.
+                new = min(self._new_trials(), 1 if self._last_refused else math.inf)
+                self._pool.tend(len(self._active) + len(self._queue) + new)
         running = {number for number, _ in self._active.values()}
         self._view.update(running, self._ledger.seconds)
         if not isinstance(self.problem, StorageError):
@@ -171,5 +173,5 @@ class Coordinator:
             winner_in_sight=bool(self._study.leaders()) or any(record.eligible for record in running),
         )
         number = self._experiment.strategy.propose(self._study, situation)
-        self._exhausted = number is None
+        self._exhausted = self._last_refused = number is None
         return number

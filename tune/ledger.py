@@ -10,10 +10,11 @@ from amc.runs.tables import write_trials
 from tune.experiment import Experiment
 from tune.study import Study
 
-_LEAST_INTERVAL = 1.0
+_LEAST_INTERVAL, _LONGEST_INTERVAL = 1.0, 30.0
 _TIME_SHARE = 0.05
 """Of the driver's time, at most, goes to rewriting the tables."""
 _CLOCK_INTERVAL = 5.0
+_BOOT_SECONDS = 15 * 60.0
 
 
 class Ledger:
@@ -30,6 +31,17 @@ class Ledger:
     def seconds(self) -> float:
         return self.seconds_before + time.monotonic() - self._began
 
+    def deadline(self, limit: float) -> float:
+        """When to stop waiting for workers, by `time.monotonic`: at the `limit` of the whole search.
+
+        A search that is continued with little time left still gives a new cluster's nodes the time to start.
+        """
+        return self._began + max(limit - self.seconds_before, min(limit, _BOOT_SECONDS))
+
+    def refund(self, seconds: float) -> None:
+        """Leave that much of this sitting out of the search's time."""
+        self._began += seconds
+
     def publish(self, running: Collection[int] = (), *, when_due: bool = False) -> None:
         """Commit the study, and only then rewrite the tables and delete checkpoints that it no longer needs."""
         started = time.monotonic()
@@ -44,7 +56,9 @@ class Ledger:
             write_trials(self._experiment.folder, table)
             self._published = table
             self._delete_spare_checkpoints()
-        self._due = time.monotonic() + max(_LEAST_INTERVAL, (time.monotonic() - started) / _TIME_SHARE)
+        # A write that waited out an outage says nothing of what the next will cost.
+        interval = min(_LONGEST_INTERVAL, (time.monotonic() - started) / _TIME_SHARE)
+        self._due = time.monotonic() + max(_LEAST_INTERVAL, interval)
 
     def no_winner(self) -> UserError:
         causes = Counter(record.error for record in self.study.records if record.error).most_common(1)

@@ -16,7 +16,7 @@ from ray import tune
 from ray.tune.schedulers import FIFOScheduler
 from ray.tune.search import Searcher
 
-from amc.cluster import environment
+from amc.cluster import environment, this_node
 from tune.coordinator import Coordinator
 from tune.trial import Trial
 
@@ -28,8 +28,12 @@ _ENVIRONMENT = {
     "TUNE_MAX_PENDING_TRIALS_PG": "64",
     "RAY_AIR_NEW_OUTPUT": "0",
 }
-_TRIAL_RESOURCES = tune.PlacementGroupFactory([{"memory": 2**27}])
-"""A trial computes nothing. Its memory spreads the trials over the nodes."""
+_TRIAL_BYTES = 2**27
+
+
+def most_trials() -> int:
+    """As many as the driver's node has memory for."""
+    return max(1, int(this_node()[1]["memory"] // _TRIAL_BYTES))
 
 
 def _guarded(method: Callable[..., Any]) -> Callable[..., Any]:
@@ -119,6 +123,8 @@ def run_trials(coordinator: Coordinator) -> None:
     """Return when the coordinator is done and every trial has ended."""
     for name in ("ray.tune", "ray.air", "ray.train"):
         logging.getLogger(name).setLevel(logging.CRITICAL)
+    # A trial computes nothing, and its process is kept for the next. On a worker it would keep the node from idling.
+    beside_driver = tune.PlacementGroupFactory([{"memory": _TRIAL_BYTES}], bundle_label_selector=[this_node()[0]])
     with environment(_ENVIRONMENT), tempfile.TemporaryDirectory() as scratch, warnings.catch_warnings():
         warnings.filterwarnings("ignore", module="ray")
         tune.run(
@@ -127,7 +133,7 @@ def run_trials(coordinator: Coordinator) -> None:
             scheduler=_Scheduler().of(coordinator),
             stop=_Clock().of(coordinator),
             num_samples=-1,
-            resources_per_trial=_TRIAL_RESOURCES,
+            resources_per_trial=beside_driver,
             reuse_actors=True,
             storage_path=scratch,
             trial_dirname_creator=lambda trial: trial.trial_id,

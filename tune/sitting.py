@@ -25,30 +25,36 @@ def sitting(experiment: Experiment, limits: Limits, placement: Placement, ledger
     with cluster.connect():
         # These import Ray, which must wait until its environment is set.
         from tune.coordinator import Coordinator
+        from tune.pool import NoWorkerError
         from tune.scheduling import run_trials
 
-        with closing(_pool(experiment, limits, placement)) as pool:
-            with View(ledger.study, limits, experiment.strategy.searched) as view:
-                coordinator = Coordinator(experiment, limits, ledger, pool, view)
-                with on_interrupt(lambda: coordinator.abort(KeyboardInterrupt())):
-                    coordinator.tick()
-                    run_trials(coordinator)
-                    _publish_last(ledger, coordinator.problem)
-            if not ledger.study.leaders():
-                raise ledger.no_winner()
-            yield pool
+        with closing(_pool(experiment, limits, placement, ledger.deadline(limits.seconds))) as pool:
+            try:
+                with View(ledger.study, limits, experiment.strategy.searched) as view:
+                    coordinator = Coordinator(experiment, limits, ledger, pool, view)
+                    with on_interrupt(lambda: coordinator.abort(KeyboardInterrupt())):
+                        coordinator.tick()
+                        run_trials(coordinator)
+                        _publish_last(ledger, coordinator.problem)
+                if not ledger.study.leaders():
+                    raise ledger.no_winner()
+                yield pool
+            except NoWorkerError as error:
+                ledger.refund(pool.unserved_seconds)  # Or the same command would have no time left to continue in.
+                _publish_last(ledger, error)
 
 
-def _pool(experiment: Experiment, limits: Limits, placement: Placement) -> "Pool":
+def _pool(experiment: Experiment, limits: Limits, placement: Placement, deadline: float) -> "Pool":
     """Once it is known that the cluster can give what the search needs, and can reach its storage."""
     from amc.resources import check_nodes_reach, choose_device
     from tune.engine import Setup
     from tune.pool import Pool
+    from tune.scheduling import most_trials
 
     width = min(placement.parallel or math.inf, limits.trials)
     lanes = placement.per_device if placement.workers == 1 else 1
     setup = Setup(
-        folder=experiment.folder,
+        folder=experiment.folder.reached(),
         device=choose_device(placement.device, placement.workers, at_once=max(1, width / (lanes or 1))),
         data=share(experiment.dataset, experiment.folder, other_machines=cluster.joined()),
         workers=placement.workers,
@@ -56,8 +62,8 @@ def _pool(experiment: Experiment, limits: Limits, placement: Placement) -> "Pool
         lanes=lanes,
         timed=limits.seconds < math.inf,
     )
-    check_nodes_reach((setup.folder, IDENTITY), (setup.data.folder, MANIFEST))
-    return Pool(setup, width)
+    check_nodes_reach((experiment.folder, IDENTITY), (setup.data.folder, MANIFEST))
+    return Pool(setup, min(width, most_trials()), deadline)
 
 
 def _publish_last(ledger: Ledger, problem: BaseException | None) -> None:

@@ -26,7 +26,6 @@ class TeamEngine:
         self._dropped: set[str] = set()
         self._stopping = False
         self._team = Team(setup.data, setup.device, setup.workers)
-        self._team.gather()
         one = self._team.on_one_device(lambda feed: calibrate(setup.paper, feed, 1, setup.timed))
         speed = one.train_speed * max(1, _SCALING * setup.workers)
         self.capacity = replace(one, train_speed=speed, start_seconds=_START_SECONDS)
