@@ -2,6 +2,9 @@
 #
 # Replace each `!FILL_IN hint`, tag included, with your own value. Until then `ray up` stops at that line,
 # before it contacts AWS.
+#
+# Workers start only if the account has spot's service-linked role, and a quota of 8 vCPUs for each of them under
+# "All G and VT Spot Instance Requests". docs/clusters.md has the commands.
 cluster_name: amc-search
 auth_mode: token
 max_workers: 8
@@ -21,12 +24,14 @@ available_node_types:
   head:
     resources: { CPU: 0 } # It schedules, and trains nothing.
     node_config: &node
-      InstanceType: m6i.2xlarge
-      ImageId: !FILL_IN the id, in your region, of an Ubuntu 24.04 image with NVIDIA's driver
+      InstanceType: r6i.2xlarge # Each running trial has a small process here, and 8 GPUs can run 256.
+      # PyTorch's wheel is built for CUDA 13, which needs a driver of version 580 or newer.
+      ImageId: !FILL_IN the id, in your region, of an Ubuntu 24.04 image with NVIDIA's driver 580+
       # Your own group, since the one that Ray would make opens SSH to the world. Allow SSH from your address,
       # all traffic from the group itself, and nothing else.
       SecurityGroupIds: [!FILL_IN such as sg-0123456789abcdef0]
-      # Its role must read and write your bucket, launch and terminate instances, and pass itself on to them.
+      # Its role must list, read, write and delete in your bucket; describe, launch, tag and terminate instances;
+      # and pass itself on to them. docs/clusters.md has the policy.
       IamInstanceProfile:
         Name: !FILL_IN an instance profile
       MetadataOptions: { HttpTokens: required }
@@ -53,7 +58,11 @@ file_mounts:
 rsync_exclude: ["**/__pycache__"]
 
 initialization_commands:
-  - python3 -m ensurepip --version || (sudo apt-get update && sudo apt-get -o DPkg::Lock::Timeout=600 install -y python3-venv)
+  # Triton, which compiles the GPU's kernels, needs a C and C++ compiler and Python's headers.
+  - >-
+    dpkg -s python3-venv python3-dev gcc g++ >/dev/null 2>&1 ||
+    (cloud-init status --wait; sudo apt-get update &&
+    sudo DEBIAN_FRONTEND=noninteractive apt-get -o DPkg::Lock::Timeout=600 install -y python3-venv python3-dev gcc g++)
 setup_commands:
   - bash ~/amc-search/cluster/install.sh
 head_setup_commands: []

@@ -25,7 +25,7 @@ from botocore.config import Config
 from amc import cluster
 from amc.console import note
 from amc.errors import StorageError
-from amc.signals import interrupted
+from amc.signals import interruption
 
 T = TypeVar("T")
 
@@ -145,6 +145,7 @@ class Prefix:
 
     def _request(self, verb: str, name: str, call: Callable[[Any], T]) -> T:
         server, failure = _servers[self.endpoint], f"Cannot {verb} {self.location}/{name}"
+        interrupted = interruption()
 
         def attempt() -> T:
             if interrupted.is_set() and server.down_seconds > _BRIEF_SECONDS:
@@ -204,7 +205,7 @@ def _fix(error: BaseException, server: _Server) -> str:
 
 def _note_outage(server: _Server) -> None:
     with _lock:
-        if server.down_seconds > _BRIEF_SECONDS and not (server.told or interrupted.is_set()):
+        if server.down_seconds > _BRIEF_SECONDS and not (server.told or interruption().is_set()):
             server.told = True
             note(f"S3 does not answer. Waiting for it, for up to {PATIENCE_SECONDS / 60:.0f} minutes.")
 

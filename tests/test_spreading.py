@@ -1,0 +1,37 @@
+"""Predicting a folder where Ray has a GPU. The GPU is only declared, and the CPU computes."""
+
+import subprocess
+import sys
+
+import numpy as np
+from helpers import user_environment
+
+SCRIPT = """
+import sys
+import numpy as np, torch
+from amc.evaluation.classifier import Classifier
+from amc.prediction import framing, spreading
+from fractions import Fraction
+
+def predictor(classifier, device, cores):
+    import ray
+
+    assert device.type == "cuda" and len(ray.get_gpu_ids()) == 1
+    return lambda frames: (frames[:, 0, 0], np.ones(len(frames)))
+
+def piece(number):
+    read = lambda start, stop: np.full(stop - start, number, np.complex64)
+    frames = dict(stretch=range(64), places=range(0, 64, 32), length=32, ratio=Fraction(1))
+    return framing.Piece(recording=str(number), read=read, **frames)
+
+spreading.Predictor = predictor
+classifier = Classifier("lagnet", {}, 32, ["a", "b"])
+results = spreading.classify_on_ray(classifier, [piece(0), piece(1)], torch.device("cuda"))
+np.save(sys.argv[1], [predicted for predicted, _ in results])
+"""
+
+
+def test_each_task_holds_the_gpu_and_the_answers_keep_their_order(tmp_path):
+    env = user_environment(RAY_OVERRIDE_RESOURCES='{"GPU": 1}')
+    subprocess.run([sys.executable, "-c", SCRIPT, tmp_path / "answers.npy"], env=env, check=True, timeout=240)
+    assert np.load(tmp_path / "answers.npy").tolist() == [[0, 0], [1, 1]]
