@@ -111,7 +111,9 @@ def on_this_node(*, gpu: bool = False) -> dict[str, Any]:
     label, resources = this_node()
     # A head node may offer no CPUs; its memory then limits how many tasks run at once.
     share = {"num_cpus": 1} if resources.get("CPU") else {"num_cpus": 0, "memory": resources["memory"] // 4}
-    return {"label_selector": label, **share, **({"num_gpus": 1} if gpu and resources.get("GPU") else {})}
+    if gpu and resources.get("GPU"):
+        share |= {"num_gpus": 1, "max_calls": 0}  # Ray would start a new process, and CUDA in it, for each task.
+    return {"label_selector": label, **share}
 
 
 def map_numbers(

@@ -7,7 +7,7 @@ import numpy as np
 from helpers import user_environment
 
 SCRIPT = """
-import sys
+import os, sys
 import numpy as np, torch
 from amc.evaluation.classifier import Classifier
 from amc.prediction import framing, spreading
@@ -17,7 +17,7 @@ def predictor(classifier, device, cores):
     import ray
 
     assert device.type == "cuda" and len(ray.get_gpu_ids()) == 1
-    return lambda frames: (frames[:, 0, 0], np.ones(len(frames)))
+    return lambda frames: (frames[:, 0, 0], np.full(len(frames), os.getpid()))
 
 def piece(number):
     read = lambda start, stop: np.full(stop - start, number, np.complex64)
@@ -26,12 +26,13 @@ def piece(number):
 
 spreading.Predictor = predictor
 classifier = Classifier("lagnet", {}, 32, ["a", "b"])
-results = spreading.classify_on_ray(classifier, [piece(0), piece(1)], torch.device("cuda"))
-np.save(sys.argv[1], [predicted for predicted, _ in results])
+results = spreading.classify_on_ray(classifier, list(map(piece, range(6))), torch.device("cuda"))
+np.save(sys.argv[1], list(results))
 """
 
 
-def test_each_task_holds_the_gpu_and_the_answers_keep_their_order(tmp_path):
+def test_tasks_hold_the_gpu_share_processes_and_keep_their_order(tmp_path):
     env = user_environment(RAY_OVERRIDE_RESOURCES='{"GPU": 1}')
     subprocess.run([sys.executable, "-c", SCRIPT, tmp_path / "answers.npy"], env=env, check=True, timeout=240)
-    assert np.load(tmp_path / "answers.npy").tolist() == [[0, 0], [1, 1]]
+    predicted, processes = np.load(tmp_path / "answers.npy").swapaxes(0, 1)
+    assert predicted.tolist() == [[number] * 2 for number in range(6)] and len(np.unique(processes)) <= 2
