@@ -69,6 +69,12 @@ def test_a_trial_out_of_memory_gets_the_device_to_itself_before_it_fails(feed, a
     assert reports["huge"].outcome == "failed" and "Out of memory" in reports["huge"].error
 
 
+def test_a_checkpoint_that_cannot_be_read_halts_its_trial_and_is_kept(feed, tmp_path):
+    (tmp_path / "only").write_bytes(b"cut short")
+    assert pack(feed, {"only": tiny_job()}, tmp_path)["only"].outcome == "halted"
+    assert (tmp_path / "only").read_bytes() == b"cut short"
+
+
 def test_stopped_trials_continue_to_the_same_result(feed, alone, tmp_path):
     stopped = pack(feed, JOBS, tmp_path, lambda packer, turn: turn == 4 and packer.stop())
     assert [report.outcome for report in stopped.values()] == ["interrupted"] * len(JOBS)

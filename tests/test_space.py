@@ -162,7 +162,7 @@ def test_a_journal_cut_at_any_byte_opens_and_goes_on(toy, tmp_path):
 @quick
 @given(st.floats(60, 1e5), st.floats(50, 1e6), st.integers(1, 100), st.integers(1000, 2_000_000))
 def test_a_plan_lets_trial_0_finish_and_be_tested_in_time(seconds, speed, epochs, frames):
-    capacity = Capacity(device="", lanes=1, train_speed=speed, score_speed=3 * speed)
+    capacity = Capacity(device="", lanes=1, train_speed=speed, val_speed=3 * speed, score_speed=3 * speed)
     full = Plan(epochs=epochs, epoch_frames=frames, val_frames=frames // 3, test_frames=frames // 3)
     plan = full.fitted(seconds, capacity, 128)
     assert plan.trial_seconds(capacity, 1) + plan.closing_seconds(capacity, 1) <= seconds

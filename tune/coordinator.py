@@ -6,7 +6,7 @@ import time
 from collections import Counter, deque
 from typing import Any
 
-from amc.console import note
+from amc.console import Notices, note
 from amc.errors import StorageError
 from amc.runs.tables import Status
 from amc.training.job import Report
@@ -18,7 +18,7 @@ from tune.strategy import Situation
 from tune.view import View
 
 _MAX_LOSSES = 3
-"""A trial fails when its process dies this often without the trial getting any further."""
+"""A trial fails when its process dies this often, with no other trial in it and without getting any further."""
 _MAX_FAILURES = 8
 """The search stops when this many trials fail and no other has got through an epoch."""
 _STOP_SECONDS = 10.0
@@ -37,6 +37,12 @@ class Coordinator:
         self._queue = deque(self._study.unfinished())
         self._active: dict[str, tuple[int, Member]] = {}
         self._losses: Counter[int] = Counter()
+        self._suspects: set[int] = set()
+        """Trials whose process died. Each runs alone until it ends another epoch."""
+        self._accompanied: set[str] = set()
+        self._eager: dict[int | str, str] = {}
+        """The trials and the models that must take eager steps, with the cause."""
+        self._notice = Notices()
         self._failures = 0
         self._exhausted = self._last_refused = False
         self._stopped_at: float | None = None
@@ -79,17 +85,28 @@ class Coordinator:
 
     def start(self, key: str) -> dict[str, Any] | None:
         """The config of Tune's next trial, if one can start now."""
-        member = self._pool.vacancy()
+        suspect = next((n for n in self._queue if n in self._suspects), None)
+        member = self._pool.vacancy(empty=True) if suspect is not None else None
+        if not member:
+            member, suspect = self._pool.vacancy(), None
         if self._stopped_at is not None or self.problem or not (member and member.capacity):
             return None
         self._capacity = member.capacity
-        number = self._queue.popleft() if self._queue else self._propose(member.capacity)
-        if number is None:
+        number = suspect if suspect is not None else next((n for n in self._queue if n not in self._suspects), None)
+        if number is not None:
+            self._queue.remove(number)
+        elif (number := self._propose(member.capacity)) is None:
             return None
         record = self._study.records[number]
         member.trials.add(key)
         self._active[key] = number, member
-        work = self._experiment.job(record), self._experiment.checkpoint(record)
+        member.closed = suspect is not None
+        if len(member.trials) > 1:
+            self._accompanied |= member.trials
+        job = self._experiment.job(record)
+        if cause := self._eager.get(number) or self._eager.get(record.model):
+            job = job.limited("eager", cause)
+        work = job, self._experiment.checkpoint(record)
         return {"engine": member.name, "key": key, "work": pickle.dumps(work)}
 
     def receive(self, key: str, report: Report) -> bool:
@@ -97,9 +114,10 @@ class Coordinator:
         number, member = self._active[key]
         before = len(self._study.records[number].history)
         self._study.note_progress(number, report)
+        self._notice(report.step_fallback)
         for evaluation in report.evaluations:
-            if evaluation.epoch > before:
-                self._losses.pop(number, None)
+            if evaluation.epoch > before and number in self._suspects:
+                self._clear(key)
             self._study.evaluate(number, evaluation)
             record = self._study.records[number]
             if evaluation.epoch == len(record.history) and self._experiment.strategy.prunes(self._study, record):
@@ -112,27 +130,44 @@ class Coordinator:
                 self._finish(key, report.outcome, report.error)
             case "lost":
                 self._pool.remove(member)
-                self.lose(key)
+                self.lose(key, report.error)
             case "halted":
                 self.abort(StorageError(report.error))
                 self._release(key)
             case "interrupted":
-                self._release(key)
+                if self._stopped_at is None and not member.closed:
+                    self._notice("A failed capture has spoiled a GPU's process. Its trials move to a new process.")
+                    member.spent = True
+                    if report.step_mode == "eager" and report.step_fallback:
+                        self._eager[self._study.records[number].model] = report.step_fallback
+                self._queue.append(self._release(key))
         return False
 
-    def lose(self, key: str) -> None:
+    def lose(self, key: str, cause: str | None = None) -> None:
         """A process of this trial died. It continues elsewhere, from its checkpoint."""
         if key not in self._active:
             return
-        number = self._active[key][0]
-        self._losses[number] += 1
+        number, cause = self._active[key][0], cause or "It most likely ran out of memory."
+        self._suspects.add(number)
+        self._losses[number] += key not in self._accompanied
         if self._losses[number] >= _MAX_LOSSES:
-            self._finish(key, "failed", f"Its process died {_MAX_LOSSES} times, most likely for lack of memory.")
+            self._finish(key, "failed", f"Its process died {_MAX_LOSSES} times. {cause}")
+            return
+        if self._losses[number] == _MAX_LOSSES - 1:
+            self._eager[number] = "A trial takes eager steps, since its process died twice."
+        self._queue.append(self._release(key))
+        if self._stopped_at is None:
+            note(f"Trial {number} lost its process, and continues from its checkpoint. {cause}")
+
+    def _clear(self, key: str) -> None:
+        """It makes way for the next suspect, or else its engine takes other trials again."""
+        number, member = self._active[key]
+        self._suspects.remove(number)
+        self._losses.pop(number)
+        if self._suspects.intersection(self._queue) and member.capacity and member.capacity.lanes > 1:
+            member.actor.stop.remote(key)
         else:
-            self._release(key)
-            self._queue.append(number)
-            if self._stopped_at is None:
-                note(f"Trial {number} lost its process, and continues from its checkpoint.")
+            member.closed = False
 
     def _finish(self, key: str, status: Status, error: str | None = None) -> None:
         capacity = self._active[key][1].capacity
@@ -148,6 +183,10 @@ class Coordinator:
         number, member = self._active.pop(key)
         member.trials.discard(key)
         member.actor.drop.remote(key)
+        member.closed = False
+        self._accompanied.discard(key)
+        if member.spent and not member.trials:
+            self._pool.remove(member)
         return number
 
     def _new_trials(self) -> float:

@@ -129,7 +129,8 @@ class Packer:
         return Tick.ENDED
 
     def _send(self, seat: _Seat, outcome: Outcome | None = None, error: str | None = None) -> None:
-        report = seat.training.report(outcome, error) if seat.training else Report(outcome="failed", error=error)
+        training = seat.training
+        report = training.report(outcome, error) if training else Report(outcome=outcome or "failed", error=error)
         seat.reported = len(report.evaluations)
         self._report(seat.key, replace(report, packed_trials=seat.company))
 

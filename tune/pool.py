@@ -44,6 +44,10 @@ class Member:
     placed: bool = False
     capacity: Capacity | None = None
     trials: set[str] = field(default_factory=set)
+    closed: bool = False
+    """To more trials."""
+    spent: bool = False
+    """It has asked to be replaced."""
 
 
 class Pool:
@@ -70,11 +74,12 @@ class Pool:
         """Since an engine last had its devices."""
         return time.monotonic() - self._served_at
 
-    def vacancy(self) -> Member | None:
+    def vacancy(self, *, empty: bool = False) -> Member | None:
         """The least loaded engine that has a free lane."""
         if sum(len(member.trials) for member in self._members) >= self._width:
             return None
-        free = [m for m in self._members if m.capacity and len(m.trials) < m.capacity.lanes]
+        open_ = (member for member in self._members if not (member.closed or member.spent))
+        free = [m for m in open_ if m.capacity and len(m.trials) < (1 if empty else m.capacity.lanes)]
         return min(free, key=lambda member: len(member.trials), default=None)
 
     def tend(self, demand: float) -> None:
@@ -134,7 +139,7 @@ class Pool:
         actor = ray.remote(EngineActor).options(name=name, max_concurrency=2 * MAX_LANES + 8, **options).remote()
         if workers == 1:
             return Member(name, actor, actor.__ray_ready__.remote())
-        group = ray.util.placement_group([device.resources] * workers)
+        group = ray.util.placement_group([device.resources] * workers, bundle_label_selector=[device.labels] * workers)
         return Member(name, actor, group.ready(), group)
 
     def _admit(self) -> None:

@@ -18,6 +18,9 @@ from tune.view import View
 if TYPE_CHECKING:
     from tune.pool import Pool
 
+_SECONDS_TO_REPAY = 180
+"""A shorter search saves less time than compiling takes."""
+
 
 @contextmanager
 def sitting(experiment: Experiment, limits: Limits, placement: Placement, ledger: Ledger) -> Iterator["Pool"]:
@@ -53,6 +56,7 @@ def _pool(experiment: Experiment, limits: Limits, placement: Placement, deadline
 
     width = min(placement.parallel or math.inf, limits.trials)
     lanes = placement.per_device if placement.workers == 1 else 1
+    examples = experiment.strategy.examples
     setup = Setup(
         folder=experiment.folder.reached(),
         device=choose_device(placement.device, placement.workers, at_once=max(1, width / (lanes or 1))),
@@ -60,6 +64,7 @@ def _pool(experiment: Experiment, limits: Limits, placement: Placement, deadline
         workers=placement.workers,
         paper=experiment.job(experiment.strategy.reference),
         lanes=lanes,
+        compiled_for=tuple(map(experiment.job, examples if limits.seconds >= _SECONDS_TO_REPAY else ())),
         timed=limits.seconds < math.inf,
     )
     check_nodes_reach((experiment.folder, IDENTITY), (setup.data.folder, MANIFEST))

@@ -24,7 +24,7 @@ class TeamEngine:
         self._mailbox = mailbox
         self._trials = ThreadPoolExecutor(1)  # so that a trial starts once the last has freed its workers
         self._dropped: set[str] = set()
-        self._stopping = False
+        self._stopped: set[str | None] = set()
         self._team = Team(setup.data, setup.device, setup.workers)
         one = self._team.on_one_device(lambda feed: calibrate(setup.paper, feed, 1, setup.timed))
         speed = one.train_speed * max(1, _SCALING * setup.workers)
@@ -36,15 +36,15 @@ class TeamEngine:
     def drop(self, key: str) -> None:
         self._dropped.add(key)
 
-    def stop(self) -> None:
-        self._stopping = True
+    def stop(self, key: str | None) -> None:
+        self._stopped.add(key)
 
     def score(self, job: Job, checkpoint: Checkpoint, frames: int | None) -> Predictions:
         return self._trials.submit(self._team.score, job, checkpoint, frames).result()[0]
 
     def _train(self, key: str, job: Job, checkpoint: Checkpoint) -> None:
         def order() -> Order:
-            return "drop" if key in self._dropped else "stop" if self._stopping else "continue"
+            return "drop" if key in self._dropped else "stop" if self._stopped & {key, None} else "continue"
 
         last = Report(outcome="interrupted")
         try:

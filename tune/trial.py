@@ -26,7 +26,7 @@ class Trial(Trainable):
                 self._engine = ray.get_actor(self.config["engine"])
                 ray.get(self._engine.start.remote(key, self.config["work"]))
             report = ray.get(self._engine.report.remote(key, self._epochs_seen))
-        except (ray.exceptions.RayError, ValueError) as error:
-            report = Report(outcome="lost", error=type(error).__name__)
+        except (ray.exceptions.RayError, ValueError):
+            report = Report(outcome="lost")
         self._epochs_seen += len(report.evaluations)
         return {"report": report}
