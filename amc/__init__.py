@@ -7,19 +7,19 @@ __version__ = "0.1.0"
 
 # Imported on first use, since torch and Ray take seconds to load.
 _HOMES = {
-    "Classifier": "amc.evaluation.classifier",
+    "Classifier": "amc.models.classifier",
     "Data": "amc.data.options",
     "Reading": "amc.data.options",
     "Selection": "amc.data.options",
     "Run": "amc.runs.run",
     "UserError": "amc.errors",
     "evaluate": "amc.evaluation.evaluate",
-    "export": "amc.evaluation.export",
+    "export": "amc.deploy.export",
     "open_dataset": "amc.data.prepare",
-    "predict": "amc.prediction.predict",
+    "predict": "amc.deploy.predict",
     "prepare": "amc.data.prepare",
     "synthesize": "amc.data.prepare",
-    "train": "amc.training.train",
+    "train": "amc.commands.train",
 }
 __all__ = list(_HOMES)
 

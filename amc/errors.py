@@ -18,9 +18,3 @@ def unknown(kind: str, name: str, known: Iterable[str]) -> UserError:
     close = difflib.get_close_matches(name, known, n=1)
     hint = f" Did you mean {close[0]}?" if close else ""
     return UserError(f"There is no {kind} named {name!r}.{hint} Choose from: {', '.join(known)}.")
-
-
-def require_counts(**counts: int | None) -> None:
-    for name, count in counts.items():
-        if count is not None and count < 1:
-            raise UserError(f"{name} must be 1 or more, not {count}.")

@@ -23,9 +23,9 @@ from botocore import exceptions
 from botocore.config import Config
 
 from amc import cluster
-from amc.console import note
 from amc.errors import StorageError
-from amc.signals import interruption
+from amc.system.console import note
+from amc.system.signals import interruption
 
 T = TypeVar("T")
 

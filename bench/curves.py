@@ -10,15 +10,15 @@ from typing import Any
 
 import numpy as np
 
-from amc.data.in_memory import InMemory
+from amc.data.batches import Feed
+from amc.data.synth.in_memory import InMemory
 from amc.models import configure
-from amc.training.device import describe, local_device
-from amc.training.feed import Feed
-from amc.training.job import Job, Report
-from amc.training.lane import Lane
+from amc.system.device import describe, local_device
+from amc.training.gpu.lane import Lane
 from amc.training.loop import Training
-from amc.training.readiness import get_ready
-from tune.packing import Packer
+from amc.training.report import Report
+from amc.training.spec import TrainingSpec
+from amc.workers.packing import Packer
 
 _SMALL = {"width": 32, "sage_layers": 2, "encoder_layers": 2, "dropout": 0.1, "lr": 5e-3}
 _NEIGHBOURS: list[dict[str, Any]] = [{"window": 32, "stride": 16}, {"width": 16, "batch_size": 64}]
@@ -27,17 +27,16 @@ _NEIGHBOURS: list[dict[str, Any]] = [{"window": 32, "stride": 16}, {"width": 16,
 def main(per_cell: int = 20, epochs: int = 3, paper: bool = False) -> None:
     feed = Feed(InMemory("2016a", per_cell), local_device())
 
-    def job(seed: int, **settings: Any) -> Job:
+    def spec(seed: int, **settings: Any) -> TrainingSpec:
         config = configure("ctgnet", ({} if paper else _SMALL) | settings, 128).model_dump()
-        return Job(model="ctgnet", config=config, seed=seed, epochs=epochs)
+        return TrainingSpec(model="ctgnet", config=config, seed=seed, epochs=epochs)
 
-    jobs = {f"{augment} {seed}": job(seed, augment=augment) for augment in (True, False) for seed in range(3)}
+    specs = {f"{augment} {seed}": spec(seed, augment=augment) for augment in (True, False) for seed in range(3)}
     reports: dict[str, Report] = {}
-    fitness = get_ready(feed, job(0), [job(0)])
-    packer = Packer(feed, reports.__setitem__)
-    for key, each in (jobs | {str(other): job(9, **other) for other in _NEIGHBOURS}).items():
-        packer.add(key, fitness.applied(each), None)
-    while packer.busy:
+    packer = Packer(feed, reports.__setitem__, [spec(0)])
+    for key, each in (specs | {str(other): spec(9, **other) for other in _NEIGHBOURS}).items():
+        packer.add(key, each, None)
+    while packer.keys:
         packer.turn()
 
     modes = ", ".join(sorted({str(report.step_fallback or report.step_mode) for report in reports.values()}))
@@ -45,10 +44,10 @@ def main(per_cell: int = 20, epochs: int = 3, paper: bool = False) -> None:
     for augment in (True, False):
         keys, alone = [f"{augment} {seed}" for seed in range(3)], []
         for key in keys:
-            training = Training(replace(jobs[key], mode="eager", bfloat16=False), feed, Lane(feed.device))
+            training = Training(replace(specs[key], mode="eager", bfloat16=False), feed, Lane(feed.device))
             training.run()
             alone.append([100 * e.val_accuracy for e in training.history])
-        packed = [[100 * e.val_accuracy for e in reports[key].evaluations] for key in keys]
+        packed = [[100 * e.val_accuracy for e in reports[key].history] for key in keys]
         gap = abs(np.mean(packed, 0) - np.mean(alone, 0)).max()
         print(
             f"augment={augment}: packed ends at {np.mean(packed, 0)[-1]:.2f}, alone at {np.mean(alone, 0)[-1]:.2f}; "

@@ -19,16 +19,16 @@ import psutil
 import torch
 
 from amc import cluster
-from amc.data.catalog import LAYOUTS
+from amc.data.batches import Feed, epoch_order
+from amc.data.catalog import RADIOML
 from amc.data.dataset import Dataset
 from amc.data.splits import Split
-from amc.training.feed import Feed, epoch_order
 from bench.processes import Launched
 
 
 def write_pickle(path: Path) -> None:
     """As Python 2 wrote RML2016.10b: protocol 0, with the samples in escaped byte strings that it memoises."""
-    layout, rng = LAYOUTS["2016b"], np.random.default_rng(0)
+    layout, rng = RADIOML["2016b"], np.random.default_rng(0)
     with path.open("w") as file:
         file.write("(dp0\n")
         for number, (name, snr) in enumerate((name, snr) for name in layout.classes for snr in layout.snrs):
@@ -42,7 +42,7 @@ def write_pickle(path: Path) -> None:
 
 
 def write_hdf5(path: Path) -> None:
-    layout, rng = LAYOUTS["2018"], np.random.default_rng(0)
+    layout, rng = RADIOML["2018"], np.random.default_rng(0)
     cells = [(label, snr) for label in range(len(layout.classes)) for snr in layout.snrs]
     noise = rng.standard_normal((layout.per_cell, layout.length, 2), np.float32)
     with h5py.File(path, "w") as file:

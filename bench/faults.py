@@ -19,16 +19,16 @@ import psutil
 import torch
 
 import amc
+from amc.data.batches import Feed
 from amc.data.dataset import Dataset
 from amc.storage import Folder
-from amc.training.feed import Feed
-from amc.training.job import Job
-from amc.training.lane import Lane
+from amc.training.gpu.lane import Lane
 from amc.training.loop import Training
+from amc.training.spec import TrainingSpec
 from bench.processes import Launched
-from tune.study import Study
+from tune.study.study import Study
 
-FAULTS = ("driver", "tree", "engine", "trial", "SIGTERM", "SIGINT")
+FAULTS = ("driver", "tree", "worker", "trial", "SIGTERM", "SIGINT")
 _EPOCHS = 4
 _SMALL = ("--set=width=8", "--set=sage_layers=1", "--set=encoder_layers=1", "--set=batch_size=32")
 
@@ -46,7 +46,9 @@ def check_curves(out: Path, dataset: Dataset, epochs: int) -> int:
     feed, history = Feed(dataset, torch.device("cpu")), pd.read_parquet(out / "history.parquet")
     for record in Study(Folder.at(out)).records:
         rows = history[history.trial == record.trial]
-        training = Training(Job(model="ctgnet", config=record.config, epochs=epochs), feed, Lane(feed.device))
+        training = Training(
+            TrainingSpec(model="ctgnet", config=record.spec.config, epochs=epochs), feed, Lane(feed.device)
+        )
         while len(training.history) < len(rows):
             training.advance()
         expected = [(e.epoch, e.train_loss, e.val_accuracy) for e in training.history]
@@ -56,8 +58,8 @@ def check_curves(out: Path, dataset: Dataset, epochs: int) -> int:
 
 def _strike(search: Launched, fault: str, rng: random.Random) -> bool:
     """Returns whether there was something to hit."""
-    if fault in ("engine", "trial"):
-        victims = search.family("ray::Engine" if fault == "engine" else "ray::Trial")
+    if fault in ("worker", "trial"):
+        victims = search.family("ray::Worker" if fault == "worker" else "ray::Trial")
         with contextlib.suppress(IndexError, psutil.Error):
             rng.choice(victims).kill()
             return True

@@ -14,16 +14,16 @@ from typing import Any
 import torch
 from torch.utils.data import DataLoader
 
-from amc.data.in_memory import InMemory
+from amc.data.batches import Feed
 from amc.data.splits import Split, thin
+from amc.data.synth.in_memory import InMemory
 from amc.models import configure, network_class
-from amc.training.device import describe, local_device, synchronize
-from amc.training.feed import Feed
-from amc.training.job import Job, Report
-from amc.training.readiness import get_ready
+from amc.system.device import describe, local_device, synchronize
+from amc.training.report import Report
+from amc.training.spec import TrainingSpec
+from amc.workers.packing import Packer
 from bench import plain
 from bench.plain_baselines import PLAIN
-from tune.packing import Packer
 
 _SHAPES: dict[str, dict[str, list[int]]] = {
     "ctgnet": {
@@ -44,26 +44,26 @@ _SHAPES: dict[str, dict[str, list[int]]] = {
 _START_SECONDS = 180
 
 
-def _plain_trial(job: Job, classes: int, train: DataLoader, val: DataLoader, barrier: Any) -> None:
+def _plain_trial(spec: TrainingSpec, classes: int, train: DataLoader, val: DataLoader, barrier: Any) -> None:
     torch.set_num_threads(1)
     device, length = local_device(), train.dataset[0][0].shape[1]
-    config = configure(job.model, job.config, length)
-    network = PLAIN[job.model](config, length, classes).to(device)
+    config = configure(spec.model, spec.config, length)
+    network = PLAIN[spec.model](config, length, classes).to(device)
     optimizer = torch.optim.Adam(network.parameters(), config.lr)
-    for epochs in (1, job.epochs - 1):
+    for epochs in (1, spec.epochs - 1):
         for _ in range(epochs):
             sum(plain.train_steps(network, optimizer, train))
             plain.accuracy(network, val)
         barrier.wait()
 
 
-def _plain(jobs: list[Job], dataset: InMemory, steps: int) -> float:
-    context, ids, size = get_context("spawn"), Split().ids(dataset), jobs[0].config["batch_size"]
+def _plain(specs: list[TrainingSpec], dataset: InMemory, steps: int) -> float:
+    context, ids, size = get_context("spawn"), Split().ids(dataset), specs[0].config["batch_size"]
     train = plain.loader(dataset, thin(ids["train"], steps * size), size, shuffle=True)
     val = plain.loader(dataset, thin(ids["val"], len(train) * size // 3), size, shuffle=False)
-    barrier = context.Barrier(len(jobs) + 1, timeout=_START_SECONDS)
+    barrier = context.Barrier(len(specs) + 1, timeout=_START_SECONDS)
     arguments = len(dataset.classes), train, val, barrier
-    processes = [context.Process(target=_plain_trial, args=(job, *arguments), daemon=True) for job in jobs]
+    processes = [context.Process(target=_plain_trial, args=(spec, *arguments), daemon=True) for spec in specs]
     for process in processes:
         process.start()
     barrier.wait()
@@ -72,24 +72,23 @@ def _plain(jobs: list[Job], dataset: InMemory, steps: int) -> float:
     seconds = time.perf_counter() - began
     for process in processes:
         process.join()
-    return sum(job.epochs - 1 for job in jobs) * len(train) * size / seconds
+    return sum(spec.epochs - 1 for spec in specs) * len(train) * size / seconds
 
 
-def _ours(jobs: list[Job], feed: Feed, steps: int) -> tuple[float, set[str]]:
+def _ours(specs: list[TrainingSpec], feed: Feed, steps: int) -> tuple[float, set[str]]:
     """Frames per second, and how the steps ran."""
-    frames = steps * jobs[0].config["batch_size"]
-    paper = replace(jobs[0], config=configure(jobs[0].model, {}, feed.dataset.length).model_dump())
-    fitness = get_ready(feed, paper, [paper])
+    frames = steps * specs[0].config["batch_size"]
+    paper = replace(specs[0], config=configure(specs[0].model, {}, feed.dataset.length).model_dump())
     reports: dict[str, Report] = {}
-    packer = Packer(feed, reports.__setitem__)
-    for number, job in enumerate(jobs):
-        packer.add(str(number), fitness.applied(replace(job, epoch_frames=frames, val_frames=frames // 3)), None)
-    while len(reports) < len(jobs):
+    packer = Packer(feed, reports.__setitem__, [paper])
+    for number, spec in enumerate(specs):
+        packer.add(str(number), replace(spec, epoch_frames=frames, val_frames=frames // 3), None)
+    while sum(bool(report.history) or report.outcome != "running" for report in reports.values()) < len(specs):
         packer.turn()
     synchronize(feed.device)
     began, ahead = time.perf_counter(), sum(training.frames_done for training in packer.trainings)
     ahead += sum(report.frames for report in reports.values() if report.outcome != "running")
-    while packer.busy:
+    while packer.keys:
         packer.turn()
     seconds = time.perf_counter() - began
     notes = {note for r in reports.values() for note in (r.step_mode, r.step_fallback, r.error) if note}
@@ -99,9 +98,12 @@ def _ours(jobs: list[Job], feed: Feed, steps: int) -> tuple[float, set[str]]:
 def main(model: str, trials: int, per_cell: int, steps: int, plain_steps: int, epochs: int) -> None:
     dataset, rng = InMemory(network_class(model).DEMO, per_cell), random.Random(0)
     shapes = [{name: rng.choice(values) for name, values in _SHAPES[model].items()} for _ in range(trials)]
-    jobs = [Job(model=model, config=configure(model, s, dataset.length).model_dump(), epochs=epochs) for s in shapes]
-    theirs, feed = _plain(jobs, dataset, plain_steps), Feed(dataset, local_device())
-    ours, notes = _ours(jobs, feed, steps)
+    specs = [
+        TrainingSpec(model=model, config=configure(model, s, dataset.length).model_dump(), epochs=epochs)
+        for s in shapes
+    ]
+    theirs, feed = _plain(specs, dataset, plain_steps), Feed(dataset, local_device())
+    ours, notes = _ours(specs, feed, steps)
     print(
         f"{describe(feed.device)}: {trials} trials of {model} on {dataset.length} samples; {', '.join(sorted(notes))}"
     )

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 from torch_geometric.nn import dense_diff_pool
 
-from amc.models.conscnn import EXTENT
+from amc.models.networks.conscnn import EXTENT
 from bench.plain import PlainBlock, PlainCTGNet, PlainFCT, PlainLTransformer, PlainStack, plain_lcnn
 
 

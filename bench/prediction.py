@@ -17,9 +17,9 @@ import pandas as pd
 import torch
 
 import amc
-from amc.evaluation.export import onnx_session
+from amc.deploy.export import onnx_session
 from amc.storage import Folder
-from amc.training.device import one_thread
+from amc.system.device import one_thread
 from bench.plain_baselines import PLAIN
 
 _CLASSES = [f"class {number}" for number in range(11)]

@@ -57,7 +57,7 @@ class Launched:
 
     def left_running(self, killed: bool) -> list[psutil.Process]:
         """Once it has ended. After a `kill -9` only those that train count: Ray's idle ones take a minute to go."""
-        return self.family("ray::Engine") + self.family("ray::Trial") if killed else self.family()
+        return self.family("ray::Worker") + self.family("ray::Trial") if killed else self.family()
 
     def kill_all(self) -> None:
         while family := self.family():

@@ -10,12 +10,14 @@ from typing import Any
 import torch
 
 import amc
-from amc.training.device import local_device
-from amc.training.feed import Feed
-from amc.training.job import Job, best_of
-from amc.training.lane import Lane
+from amc.data.batches import Feed
+from amc.system.device import local_device
+from amc.training.gpu.lane import Lane
 from amc.training.loop import Training
-from tune.space import Space, read_spaces
+from amc.training.report import best_of
+from amc.training.spec import TrainingSpec
+from tune.spaces.parser import read_spaces
+from tune.spaces.space import Space
 
 
 def settings(text: str) -> dict[str, Any]:
@@ -31,7 +33,9 @@ def main(models: list[str], data: list[str], base: str, vary: list[str], epochs:
             space = Space.fit(model, read_spaces(model, None, {})[model], {}, feed.dataset, feed.dataset.ids)
             config = space.config((space.start if start else {}) | settings(base) | settings(change))
             for seed in range(seeds):
-                training = Training(Job(model=model, config=config, epochs=epochs, seed=seed), feed, Lane(feed.device))
+                training = Training(
+                    TrainingSpec(model=model, config=config, epochs=epochs, seed=seed), feed, Lane(feed.device)
+                )
                 training.run()
                 cells.append(f"{best_of(training.history).val_accuracy:.1%} in {training.seconds:.0f} s")
         print(f"| {model} {base} | {change or 'unchanged'} | {' | '.join(cells)} |", flush=True)

@@ -13,8 +13,8 @@ import numpy as np
 import pandas as pd
 
 from amc.runs.run import Run
-from tune.driver import search
-from tune.intervals import Estimate
+from tune.analysis.intervals import Estimate
+from tune.commands.search import search
 
 
 def _space(model: str) -> str:

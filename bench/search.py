@@ -21,7 +21,7 @@ import torch
 import amc
 from amc.models import network_class
 from amc.storage import Folder
-from tune.study import Study
+from tune.study.study import Study
 
 
 def timed(module: str, *arguments: object, seconds: float) -> float:
@@ -64,7 +64,7 @@ def main(model: str, per_cell: int, trials: int, epochs: int, seconds: float, ex
         options = ["--data", dataset.path, "--out", out, "--trials", trials, "--epochs", epochs, "--no-prune"]
         elapsed = timed("tune.search", model, *options, seconds=seconds)
         table = pd.read_parquet(f"{out}/trials.parquet")
-        configs = [record.config for record in Study(Folder.at(out)).records]
+        configs = [record.spec.config for record in Study(Folder.at(out)).records]
     ours = table.frames.sum() / elapsed
     print(f"{model}, {len(dataset):,} frames of {dataset.length}, {len(table)} trials of {epochs} epochs")
     print(f"Ours: {ours:,.0f} frames/s over {elapsed:.0f} s")

@@ -14,7 +14,7 @@ from amc import cluster
 from amc.data.dataset import Dataset
 from amc.data.splits import Split
 from amc.models import configure
-from amc.training.device import gains_from_bfloat16, local_device
+from amc.system.device import gains_from_bfloat16, local_device
 
 
 def _trial(trial: dict[str, Any], task: dict[str, Any]) -> None:

@@ -21,18 +21,20 @@ import torch
 from scipy.stats import spearmanr
 
 import amc
+from amc.data.batches import Feed
 from amc.data.splits import Split
 from amc.runs.tables import TrialRecord
-from amc.training.device import local_device
-from amc.training.feed import Feed
-from amc.training.job import Evaluation, Job, best_of
-from amc.training.lane import Lane
+from amc.system.device import local_device
+from amc.training.gpu.lane import Lane
 from amc.training.loop import Training
-from tune.cost import Constraints
-from tune.driver import search
-from tune.proposals import candidates
-from tune.pruning import Pruner
-from tune.space import Space, read_spaces
+from amc.training.report import Evaluation, best_of
+from amc.training.spec import TrainingSpec
+from tune.commands.search import search
+from tune.spaces.cost import Constraints
+from tune.spaces.parser import read_spaces
+from tune.spaces.space import Space
+from tune.strategies.pruning import Pruner
+from tune.study.proposer import Proposer
 
 Curve = list[Evaluation]
 Prunes = Callable[[TrialRecord, list[TrialRecord]], bool]
@@ -48,10 +50,12 @@ def record(model: str, data: str, file: Path, trials: int, epochs: int, split: s
     file.touch()
     with file.open("a", buffering=1) as log:
         for number in range(len(file.read_text().splitlines()), trials):
-            job = Job(model=model, config=next(candidates(None, space, number + 1)), epochs=epochs, split=parts)
-            training = Training(job, feed, Lane(feed.device))
+            spec = TrainingSpec(
+                model=model, config=next(Proposer(space, number + 1).candidates()), epochs=epochs, split=parts
+            )
+            training = Training(spec, feed, Lane(feed.device))
             training.run()
-            print(json.dumps({"config": job.config, "curve": list(map(asdict, training.history))}), file=log)
+            print(json.dumps({"config": spec.config, "curve": list(map(asdict, training.history))}), file=log)
     return [[Evaluation(**e) for e in json.loads(line)["curve"]] for line in file.read_text().splitlines()]
 
 
@@ -70,15 +74,14 @@ def default_asha() -> Prunes:
 def replay(curves: list[Curve], prunes: Prunes) -> list[tuple[float, float]]:
     """One trial at a time. For each, the seconds spent so far and its score; 0 if it was pruned."""
     records: list[TrialRecord] = []
-    task: dict[str, Any] = {"model": "", "config": {}, "seed": 0, "epoch_frames": 1, "status": "running"}
     for number, curve in enumerate(curves):
-        records.append(latest := TrialRecord(trial=number, history=[], planned_epochs=len(curve), **task))
+        records.append(latest := TrialRecord(trial=number, spec=TrainingSpec(model="", config={}, epochs=len(curve))))
         for evaluation in curve:
             latest.history.append(evaluation)
             if evaluation.epoch < len(curve) and prunes(latest, records):
                 break
     spent = itertools.accumulate(r.history[-1].seconds for r in records)
-    return [(s, r.val_accuracy * (len(r.history) == r.planned_epochs)) for s, r in zip(spent, records, strict=True)]
+    return [(s, r.val_accuracy * (len(r.history) == r.spec.epochs)) for s, r in zip(spent, records, strict=True)]
 
 
 def _reached(progress: list[tuple[float, float]], target: float) -> float:

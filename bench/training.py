@@ -9,16 +9,16 @@ from typing import Any
 
 import torch
 
-from amc.data.in_memory import InMemory
+from amc.data.batches import Feed
 from amc.data.splits import Split
+from amc.data.synth.in_memory import InMemory
 from amc.models import MODELS, configure
-from amc.training.device import describe, gains_from_bfloat16, is_gpu, local_device
-from amc.training.feed import Feed
-from amc.training.job import Job
-from amc.training.lane import Lane
+from amc.system.device import describe, gains_from_bfloat16, is_gpu, local_device
+from amc.training.gpu.lane import Lane
 from amc.training.loop import Training
-from amc.training.readiness import ready_for
-from amc.training.timing import frames_per_second
+from amc.training.spec import TrainingSpec
+from amc.workers.readiness import compile_layers, fitness
+from amc.workers.timing import frames_per_second
 from bench import plain
 from bench.plain_baselines import PLAIN
 
@@ -35,10 +35,10 @@ _PER_CELL = {"2016a": 100, "2018": 24}
 _BATCHES = {"2016a": 64, "2018": 16}
 
 
-def _plain(job: Job, feed: Feed) -> Iterator[int]:
+def _plain(spec: TrainingSpec, feed: Feed) -> Iterator[int]:
     dataset = feed.dataset
-    config = configure(job.model, job.config, dataset.length)
-    network = PLAIN[job.model](config, dataset.length, len(dataset.classes)).to(feed.device)
+    config = configure(spec.model, spec.config, dataset.length)
+    network = PLAIN.get(spec.model, MODELS[spec.model])(config, dataset.length, len(dataset.classes)).to(feed.device)
     optimizer = torch.optim.Adam(network.parameters(), config.lr)
     batches = plain.loader(dataset, Split().ids(dataset)["train"], config.batch_size, shuffle=True)
     while True:
@@ -55,9 +55,10 @@ def main(seconds: float = 0.4, models: list[str] | None = None, papers: bool = F
         feed = Feed(InMemory(shape, _PER_CELL[shape]), device)
         length = feed.dataset.length
         config = configure(model, settings, length).model_dump()
-        job = Job(model=model, config=config, epochs=1, epoch_frames=2**23)
-        with closing(Training(ready_for(job, feed), feed, Lane(device))) as training:
-            sides = itertools.accumulate(_plain(job, feed)), training.progress()
+        spec = TrainingSpec(model=model, config=config, epochs=1, epoch_frames=2**23)
+        compile_layers([spec], feed)
+        with closing(Training(fitness(device, spec).applied(spec), feed, Lane(device))) as training:
+            sides = itertools.accumulate(_plain(spec, feed)), training.progress()
             for side in sides:
                 next(frames for frames in side if frames >= (8 if is_gpu(device) else 1) * config["batch_size"])
             spells = [[frames_per_second(side, device, seconds) for side in sides] for _ in range(3)]

@@ -11,9 +11,11 @@ from helpers import toy_cells, write_pickle
 
 import amc
 from amc import cluster
-from amc.models import fusion
-from amc.training import capture, fast_path
-from amc.training.feed import Feed
+from amc.data.batches import Feed
+from amc.models.layers import fusion
+from amc.system.environment import environment
+from amc.training.gpu import capture, fast_path
+from amc.workers import readiness
 from bench.stand_in import cuda
 
 
@@ -21,7 +23,7 @@ from bench.stand_in import cuda
 def isolated(tmp_path_factory):
     torch.set_num_threads(1)
     os.environ.pop("RAY_ADDRESS", None)
-    with cluster.environment({"AMC_CACHE": str(tmp_path_factory.mktemp("cache"))}):
+    with environment({"AMC_CACHE": str(tmp_path_factory.mktemp("cache"))}):
         yield
 
 
@@ -51,6 +53,7 @@ def feed(toy):
 def fresh_process(monkeypatch):
     """With nothing compiled, and no capture broken."""
     torch.compiler.reset()
+    readiness.check_capture.cache_clear()
     for module, name in ((fusion, "_compiled"), (fusion, "_failures"), (fast_path, "_breakers"), (capture, "broken")):
         monkeypatch.setattr(module, name, type(getattr(module, name))())
 

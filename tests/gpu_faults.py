@@ -5,7 +5,7 @@ import signal
 
 import torch
 
-from amc.training.fast_path import FastPath
+from amc.training.gpu.fast_path import FastPath
 from amc.training.step import Step
 
 ALWAYS_DIES, DIES_IN_COMPANY, DIES_IN_A_GRAPH, BREAKS_ITS_CAPTURE = range(101, 105)

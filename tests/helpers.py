@@ -1,3 +1,4 @@
+import math
 import os
 import pickle
 import subprocess
@@ -9,15 +10,20 @@ import pandas as pd
 import torch
 from hypothesis import settings
 
-from amc.evaluation.classifier import Classifier
+from amc.data.splits import Split
 from amc.models import configure, settings_for
+from amc.models.classifier import Classifier
 from amc.storage import Folder
 from amc.training.checkpoint import Checkpoint
-from amc.training.job import Job
-from amc.training.lane import Lane
+from amc.training.gpu.lane import Lane
 from amc.training.loop import Training
+from amc.training.spec import TrainingSpec
+from amc.workers.packing import Packer
 from bench.processes import Launched
-from tune.packing import Packer
+from tune.execution.workload import Workload
+from tune.options import Parallel
+from tune.strategies.fixed import Fixed
+from tune.study.records import Record
 
 quick = settings(max_examples=40, deadline=None, derandomize=True, database=None)
 
@@ -50,32 +56,42 @@ def build(model, length=128, classes=11, **settings):
     return Classifier(model, settings, length, [f"class {n}" for n in range(classes)])
 
 
-def tiny_job(epochs=2, seed=0, model="ctgnet", **changes):
+def tiny_spec(epochs=2, seed=0, model="ctgnet", **changes):
     config = configure(model, (TINY if model == "ctgnet" else TINY_FCT) | {"lr": 0.01} | changes, 32)
-    return Job(model=model, config=config.model_dump(), epochs=epochs, seed=seed)
+    return TrainingSpec(model=model, config=config.model_dump(), epochs=epochs, seed=seed)
 
 
-def small_job(model, **changes):
-    return Job(model=model, config=configure(model, settings_for(model, SMALL | changes), 32).model_dump(), epochs=1)
+def small_spec(model, **changes):
+    return TrainingSpec(
+        model=model, config=configure(model, settings_for(model, SMALL | changes), 32).model_dump(), epochs=1
+    )
 
 
-def trained(job, feed, checkpoint=None):
-    training = Training(job, feed, Lane(feed.device), checkpoint)
+def trained(spec, feed, checkpoint=None):
+    training = Training(spec, feed, Lane(feed.device), checkpoint)
     training.run()
     return training
 
 
-def pack(feed, jobs, folder=None, during=lambda packer, turn: None, reports=None):
+def pack(feed, specs, folder=None, during=lambda packer, turn: None, reports=None):
     reports = {} if reports is None else reports
     packer = Packer(feed, reports.__setitem__)
-    for key, job in jobs.items():
-        packer.add(key, job, folder and Checkpoint(Folder.at(folder), key))
+    for key, spec in specs.items():
+        packer.add(key, spec, folder and Checkpoint(Folder.at(folder), key))
     for turn in range(100_000):
-        if not packer.busy:
+        if not packer.keys:
             return reports
         packer.turn()
         during(packer, turn)
     raise AssertionError("it never ended")
+
+
+def pool_of(toy, folder, deadline=math.inf, **placement):
+    """Import it once Ray is connected."""
+    from tune.execution.pool import Pool
+
+    strategy = Fixed([Record(trial=0, spec=tiny_spec(), arm="only")])
+    return Pool(Workload(Folder.at(folder), toy, Split(), strategy, Parallel(**placement)), deadline)
 
 
 def curve(history):

@@ -9,7 +9,7 @@ import pytest
 from scipy.io import savemat
 from test_formats import FRAMES, LONG, assert_is_the_toy_set, read, zipped
 
-from amc.data.catalog import LAYOUTS
+from amc.data.catalog import RADIOML
 from amc.errors import UserError
 
 CLASSES = np.array(["DOWN", "FLAT", "UP"])
@@ -131,7 +131,7 @@ def test_truncated_containers(save, tmp_path):
 
 def test_the_wrong_order_of_2018_is_not_believed_inside_a_file_either(tmp_path):
     start = ["32PSK", "16APSK", "32QAM", "FM"]
-    wrong = start + [name for name in LAYOUTS["2018"].classes if name not in start]
+    wrong = start + [name for name in RADIOML["2018"].classes if name not in start]
     npz(tmp_path / "set", {"X": LONG, "Y": NUMBERS, "classes": np.array(wrong)})
     assert read(tmp_path / "set")[0].classes == ["OOK", "4ASK", "8ASK"]
 

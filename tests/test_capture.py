@@ -4,25 +4,25 @@ from dataclasses import replace
 
 import pytest
 import torch
-from helpers import curve, small_job, trained
+from helpers import curve, small_spec, trained
 from torch.testing import assert_close
 
 from amc.models import MODELS
 from amc.storage import Folder
 from amc.training.checkpoint import Checkpoint
-from amc.training.lane import Lane
+from amc.training.gpu.lane import Lane
 from amc.training.loop import Training
 
 
 @pytest.mark.parametrize("bfloat16", [False, True])
 @pytest.mark.parametrize("model", MODELS)
 def test_replays_equal_eager_steps_bit_for_bit_through_a_checkpoint(model, bfloat16, gpu, tmp_path):
-    job = small_job(model, batch_size=8, dropout=0.2, shift=0.1, rotate="any", averaging=0.3, pool_loss=0.1)
-    job = replace(job, epochs=2, epoch_frames=45, val_frames=77, bfloat16=bfloat16)
+    spec = small_spec(model, batch_size=8, dropout=0.2, shift=0.1, rotate="any", averaging=0.3, pool_loss=0.1)
+    spec = replace(spec, epochs=2, epoch_frames=45, val_frames=77, bfloat16=bfloat16)
     checkpoint = Checkpoint(Folder.at(tmp_path), "state")
-    stopped = Training(job, gpu, Lane(gpu.device), checkpoint)
+    stopped = Training(spec, gpu, Lane(gpu.device), checkpoint)
     stopped.run(lambda: stopped.steps_done == 7 and stopped.stop())
-    resumed, eager = trained(job, gpu, checkpoint), trained(replace(job, mode="eager"), gpu)
+    resumed, eager = trained(spec, gpu, checkpoint), trained(replace(spec, mode="eager"), gpu)
     assert [each.report().step_mode for each in (stopped, resumed, eager)] == ["captured", "captured", "eager"]
     assert curve(resumed.history) == curve(eager.history)
     assert_close(resumed.classifier.state_dict(), eager.classifier.state_dict(), atol=0, rtol=0)

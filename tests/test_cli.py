@@ -1,19 +1,42 @@
 """The commands, as a user runs them."""
 
 import json
+import shlex
 import socket
 import subprocess
 import sys
+from dataclasses import replace
+from pathlib import Path
 
 import pytest
 from helpers import TINY_OPTIONS, run, user_environment
 
+from amc import cli
+from amc.data.options import Data, Reading, Selection
+from tune.options import SearchOptions
 
-@pytest.mark.parametrize("module", ["amc.__main__", "tune.search", "tune.report", "tune.confirm", "tune.reproduce"])
+
+@pytest.mark.parametrize("module", ["amc train", "tune.search", "tune.report", "tune.confirm", "tune.reproduce"])
 def test_help_loads_nothing_heavy(module):
-    script = f"import sys; from {module} import _parser; _parser().format_help(); print(*sys.modules)"
-    loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
+    script = "import sys; import atexit, runpy; atexit.register(lambda: print(*sys.modules)); "
+    script += f"runpy.run_module({module.split()[0]!r}, run_name='__main__')"
+    loaded = subprocess.check_output([sys.executable, "-c", script, *module.split()[1:], "--help"], text=True).split()
+    assert "--out" in loaded
     assert not {"torch", "ray", "numpy", "pandas"} & set(loaded)
+
+
+def test_the_amc_command_is_installed(toy):
+    shown = subprocess.check_output([Path(sys.executable).with_name("amc"), "info", toy.path], env=user_environment())
+    assert b"720 of 32 samples" in shown
+
+
+def test_the_repeat_command_gives_the_options_that_it_came_from():
+    data = Data("a b.pkl", Reading(iq_key="x"), Selection(classes=("A", "B C"), min_snr=-4.0))
+    given = {"settings": {"lr": "0.1"}, "prune": False, "time": "90s", "objective_min_snr": -2.0, "split_seed": 3}
+    options = SearchOptions(model="lagnet", data=data, out="-x", parallel=2, **given)
+    words = shlex.split(options.command("tune.search", "lagnet"))
+    assert cli.parse(SearchOptions, "", words[3:]) == replace(options, parallel=None)
+    assert options.identity()["--no-prune"] and "--time" not in options.identity()
 
 
 def test_info_train_and_evaluate(toy, tmp_path):

@@ -9,7 +9,7 @@ import botocore.session
 import pytest
 import yaml
 from botocore.validate import validate_parameters
-from helpers import tiny_job, wait_for
+from helpers import pool_of, wait_for
 
 ROOT = Path(__file__).parent.parent
 AWS, LOCAL = ROOT / "cluster.yaml", ROOT / "cluster" / "local.yaml"
@@ -62,29 +62,22 @@ def test_a_search_asks_for_gpus_that_only_the_autoscaler_can_give(toy, tmp_path,
     import ray
     from ray.autoscaler.v2.sdk import get_cluster_status
 
-    from amc import resources
-    from amc.data.sharing import share
     from amc.errors import UserError
-    from amc.storage import Folder
-    from tune.engine import Setup
-    from tune.pool import Pool
+    from amc.workers import resources
 
     if ray.cluster_resources().get("GPU"):
         pytest.skip("needs a machine without a GPU")
     monkeypatch.setattr(resources, "_autoscaling_config", lambda: filled(AWS))
     with pytest.raises(UserError, match="needs 9 GPUs, and the cluster can have at most 8"):
         resources.choose_device("auto", 9, 1)
-    device, folder = resources.choose_device("auto", 1, math.inf), Folder.at(tmp_path)
+    device = resources.choose_device("auto", 1, math.inf)
     assert "autoscaler has been asked" in device.waiting(1)
 
     def demand():
         pending = get_cluster_status(ray.get_runtime_context().gcs_address).resource_demands.ray_task_actor_demand
         return sum(b.count for entry in pending for b in entry.bundles_by_count if b.bundle.get("GPU"))
 
-    data = share(toy, folder, other_machines=False)
-    pool = Pool(
-        Setup(folder=folder, data=data, device=device, workers=1, paper=tiny_job(), lanes=4, timed=False), math.inf
-    )
+    pool = pool_of(toy, tmp_path, per_device=4)
     for trials, gpus in ((1000, 8), (10, 3)):
         pool.tend(trials)
         wait_for(lambda: demand() == gpus, 30)  # noqa: B023

@@ -2,21 +2,21 @@
 
 import pytest
 import torch
-from helpers import SMALL, build
+from helpers import SMALL, build, small_spec
 from torch.testing import assert_close
 
 import amc
-from amc.evaluation.classifier import Classifier
-from amc.evaluation.export import onnx_session
+from amc.data.batches import Batch
+from amc.deploy.export import onnx_session
 from amc.models import MODELS, settings_for
+from amc.models.classifier import Classifier
+from amc.models.layers.common import unit_power
 from amc.storage import Folder
-from amc.training.feed import Batch
 from amc.training.peers import ALONE
 from amc.training.step import Step
-from amc.training.transforms import unit_power
 from bench.plain import PlainBlock
 from bench.plain_baselines import PLAIN
-from tune.cost import Shape, latency_ms, parameters
+from tune.spaces.cost import Shape, latency_ms, parameters
 
 every_model = pytest.mark.parametrize("model", MODELS)
 
@@ -57,7 +57,7 @@ def test_shapes_gradients_independence_and_storage(model, length, tmp_path):
 def test_a_small_batch_is_overfitted(model, precision):
     classifier = small(model, augment=False, dropout=0)
     batch = Batch(torch.randn(8, 2, 32), torch.arange(8) % 4, torch.zeros(8), torch.full((8,), 1 / 8))
-    step = Step(classifier, torch.device("cpu"), ALONE, bfloat16=precision == "bfloat16")
+    step = Step(classifier, torch.device("cpu"), ALONE, small_spec(model))
     step.lr.fill_(5e-3)
     for _ in range(20):
         for _ in range(10):
@@ -74,7 +74,7 @@ def test_it_can_be_costed(model):
     assert parameters(shape) == sum(p.numel() for p in network.parameters()) and latency_ms(shape) > 0
 
 
-@pytest.mark.parametrize("model", [model for model in MODELS if model != "ctgnet"])  # That has a test of its own.
+@pytest.mark.parametrize("model", [model for model in PLAIN if model != "ctgnet"])  # That has a test of its own.
 def test_it_computes_what_its_plain_form_does(model):
     ours = build(model).network.eval()
     theirs = PLAIN[model](ours.config, 128, 11).eval()

@@ -8,9 +8,9 @@ import pytest
 import torch
 from helpers import TINY_OPTIONS, run, user_environment
 
-from amc.doctor import report
+from amc.commands import doctor as report
 from amc.errors import UserError
-from amc.training import device
+from amc.system import device
 from bench import stand_in
 
 
@@ -78,7 +78,7 @@ def test_a_search_passes_over_a_gpu_that_only_ray_counts(toy, tmp_path):
 def test_nodes_whose_gpu_is_unusable_are_left_out(ray_up, monkeypatch, capsys):
     import ray
 
-    from amc import resources
+    from amc.workers import resources
 
     here = ray.get_runtime_context().get_node_id()
     nodes = [{"NodeID": name, "Resources": {"GPU": 2, "CPU": 1}} for name in (here, "other")]

@@ -13,7 +13,9 @@ import pandas as pd
 import pytest
 from helpers import toy_cells, write_pickle
 
-from tune.space import read_spaces
+from amc import cli
+from tune import options
+from tune.spaces.parser import read_spaces
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -62,7 +64,7 @@ def follow(page, home):
             for module, *arguments in commands(re.sub(r" --time \w+", "", text)) if language == "sh" else ():
                 budget = BUDGETS.get(module) or BUDGETS.get(" ".join([module, *arguments[:1]]), [])
                 patch.setattr(sys, "argv", [module, *arguments, *budget])
-                entry_point(module).main()
+                entry_point(module).parse().run() if module == "amc" else entry_point(module).main()
     return names
 
 
@@ -97,7 +99,10 @@ def test_every_documented_command_and_space_is_valid(tmp_path):
     found = [command for page in PAGES for kind, text in blocks(page) if kind == "sh" for command in commands(text)]
     assert len(found) > 10
     for module, *arguments in found:
-        entry_point(module)._parser().parse_args(arguments)
+        if module == "amc":
+            entry_point(module).parse(arguments)
+        else:
+            cli.parse(getattr(options, f"{module.removeprefix('tune.').title()}Options"), module, arguments)
     (tmp_path / "space.toml").write_text(dict(blocks("docs/search.md"))["toml"])
     assert "window" in read_spaces("ctgnet", tmp_path / "space.toml", {})["ctgnet"]
 

@@ -5,17 +5,19 @@ from dataclasses import replace
 
 import pytest
 import torch
-from helpers import curve, pack, tiny_job, trained
+from helpers import curve, pack, tiny_spec, trained
 from torch._dynamo.utils import counters
 
 from amc.errors import UserError
-from amc.models import fusion
-from amc.models.ctgnet import CTGNet
-from amc.training import capture, loop, readiness
+from amc.models.layers import fusion
+from amc.models.networks.ctgnet import CTGNet
+from amc.training import loop
 from amc.training.failures import classify
-from amc.training.lane import Lane
+from amc.training.gpu import capture
+from amc.training.gpu.lane import Lane
 from amc.training.loop import QUEUED_STEPS, Tick, Training
 from amc.training.peers import PeerLostError, Peers
+from amc.workers import readiness
 from bench.stand_in import cuda
 from bench.stand_in.graph import Graph
 
@@ -26,19 +28,22 @@ def capturing():
 
 def in_forward(monkeypatch, action):
     classify = CTGNet._classify
-    monkeypatch.setattr(CTGNet, "_classify", lambda network, iq: (action(network, iq), classify(network, iq))[1])
+    monkeypatch.setattr(
+        CTGNet, "_classify", lambda network, *rest: (action(network, rest[0]), classify(network, *rest))[1]
+    )
 
 
 @pytest.fixture
 def expected(gpu):
-    return curve(trained(replace(tiny_job(), mode="eager"), gpu).history)
+    readiness.check_capture(gpu.device)  # before any fault
+    return curve(trained(replace(tiny_spec(), mode="eager"), gpu).history)
 
 
 def test_layers_compile_in_a_rehearsal_and_never_in_a_training(gpu, expected):
-    assert trained(tiny_job(1), gpu).report().step_mode == "captured"
-    readiness.compile_layers(tiny_job(width=16, sage_layers=2), gpu)
+    assert trained(tiny_spec(1), gpu).report().step_mode == "captured"
+    readiness.compile_layers([tiny_spec(width=16, sage_layers=2)], gpu)
     compilations = counters["stats"]["unique_graphs"]
-    same, other = trained(tiny_job(), gpu), trained(tiny_job(1, adjacency="uniform", encoder_layers=2), gpu)
+    same, other = trained(tiny_spec(), gpu), trained(tiny_spec(1, adjacency="uniform", encoder_layers=2), gpu)
     assert counters["stats"]["unique_graphs"] == compilations
     assert [(each.path.mode, each.path.fallback) for each in (same, other)] == [("compiled", None)] * 2
     assert same.history[0].train_loss == pytest.approx(expected[0][1], rel=1e-3)
@@ -58,21 +63,21 @@ def no_compiler(*_):
 )
 def test_a_step_that_cannot_be_compiled_is_only_captured(compiled, cause, gpu, expected, monkeypatch):
     monkeypatch.setattr(torch, "compile", lambda function, **_: compiled(function))
-    readiness.compile_layers(tiny_job(), gpu)
-    report = trained(tiny_job(), gpu).report()
+    readiness.compile_layers([tiny_spec()], gpu)
+    report = trained(tiny_spec(), gpu).report()
     assert report.step_mode == "captured" and "unfused" in report.step_fallback and cause in report.step_fallback
-    assert curve(report.evaluations) == expected
+    assert curve(report.history) == expected
 
 
 @pytest.mark.parametrize("fails", [lambda: True, capturing], ids=["at once", "in the capture"])
 def test_kernels_that_fail_after_their_check_are_given_up(fails, gpu, expected, monkeypatch):
     monkeypatch.setattr(torch, "compile", lambda function, **_: function)
-    readiness.compile_layers(tiny_job(), gpu)
+    readiness.compile_layers([tiny_spec()], gpu)
     for function in fusion._compiled:
         fusion._compiled[function] = lambda *tensors, plain=function: (no_compiler if fails() else plain)(*tensors)
-    report = trained(tiny_job(), gpu).report()
+    report = trained(tiny_spec(), gpu).report()
     assert report.step_mode == "captured" and "no compiler" in report.step_fallback
-    assert curve(report.evaluations) == expected
+    assert curve(report.history) == expected
 
 
 @pytest.mark.parametrize("in_training", [True, False])
@@ -85,14 +90,14 @@ def test_a_step_that_cannot_be_captured_runs_eagerly(breaks, in_training, gpu, e
             iq.sum().item()
 
     in_forward(monkeypatch, read_a_value)
-    reports = pack(gpu, {"first": tiny_job(), "neighbour": tiny_job(model="fct"), "second": tiny_job()})
+    reports = pack(gpu, {"first": tiny_spec(), "neighbour": tiny_spec(model="fct"), "second": tiny_spec()})
     assert reports.pop("neighbour").step_mode == "captured"
     for report in reports.values():
-        assert report.step_mode == "eager" and curve(report.evaluations) == expected
+        assert report.step_mode == "eager" and curve(report.history) == expected
         assert ("not permitted when stream is capturing" if breaks else "synchronizing") in report.step_fallback
     assert bool(capture.broken) == breaks and gc.isenabled() and not torch.cuda.get_sync_debug_mode()
     broken = len(capture.broken)
-    assert trained(tiny_job(1), gpu).path.mode == "eager" and len(capture.broken) == broken
+    assert trained(tiny_spec(1), gpu).path.mode == "eager" and len(capture.broken) == broken
 
 
 @pytest.mark.parametrize(
@@ -110,13 +115,13 @@ def test_a_capture_out_of_memory_is_tried_alone_and_then_left_out(error, gpu, ex
 
     running = [0]
     in_forward(monkeypatch, cramped)
-    jobs = {"large": tiny_job(), "huge": tiny_job(patience=9), "neighbour": tiny_job(model="fct")}
-    reports = pack(gpu, jobs, during=lambda packer, _: running.__setitem__(0, len(packer.trainings)))
-    assert [(reports[key].outcome, reports[key].step_mode) for key in jobs] == [
+    specs = {"large": tiny_spec(), "huge": tiny_spec(patience=9), "neighbour": tiny_spec(model="fct")}
+    reports = pack(gpu, specs, during=lambda packer, _: running.__setitem__(0, len(packer.trainings)))
+    assert [(reports[key].outcome, reports[key].step_mode) for key in specs] == [
         ("complete", mode) for mode in ("captured", "eager", "captured")
     ]
     assert "too little memory" in reports["huge"].step_fallback and reports["large"].packed_trials == 1
-    assert curve(reports["large"].evaluations) == curve(reports["huge"].evaluations) == expected
+    assert curve(reports["large"].history) == curve(reports["huge"].history) == expected
     assert classify(error)[1].startswith("Out of memory")
 
 
@@ -124,7 +129,7 @@ def test_cached_memory_is_given_back_before_a_capture_and_both_graphs_share_a_po
     events, begin = [], Graph.capture_begin
     monkeypatch.setattr(torch.cuda, "empty_cache", lambda: events.append("emptied"))
     monkeypatch.setattr(Graph, "capture_begin", lambda graph, pool, mode: (events.append((graph, pool)), begin(graph)))
-    trained(tiny_job(), gpu)
+    trained(tiny_spec(), gpu)
     emptied, (step, no_pool), (_, pool) = events
     assert (emptied, no_pool, pool) == ("emptied", None, step.pool())
 
@@ -137,10 +142,11 @@ def test_an_error_that_ruins_the_gpu_is_blamed_on_no_trial(gpu, monkeypatch):
         monkeypatch.setattr(torch.cuda, "synchronize", ruined)
         raise RuntimeError("CUBLAS_STATUS_EXECUTION_FAILED")
 
+    readiness.check_capture(gpu.device)
     in_forward(monkeypatch, ruin)
     reports = {}
     with pytest.raises(torch.AcceleratorError):
-        pack(gpu, {"any": tiny_job()}, reports=reports)
+        pack(gpu, {"any": tiny_spec()}, reports=reports)
     assert not reports
 
 
@@ -163,23 +169,23 @@ def test_the_check_at_the_start_finds_a_replay_that_is_wrong(flaw, gpu, monkeypa
     monkeypatch.setattr(Graph, "replay", flawed)
     fitness = readiness.check_capture(gpu.device)
     assert (fitness.mode, fitness.packs) == (("compiled", False) if flaw == "shared workspace" else ("eager", True))
-    assert "failed a check" in trained(fitness.applied(tiny_job(1)), gpu).report().step_fallback
+    assert "failed a check" in trained(fitness.applied(tiny_spec(1)), gpu).report().step_fallback
 
 
 def test_one_switch_forces_eager_steps(gpu, monkeypatch):
     monkeypatch.setattr(torch.cuda, "CUDAGraph", None)
     monkeypatch.setenv("AMC_EAGER", "1")
-    report = trained(readiness.ready_for(tiny_job(1), gpu), gpu).report()
+    report = pack(gpu, {"only": tiny_spec(1)})["only"]
     assert (report.step_mode, report.step_fallback) == ("eager", None)
     monkeypatch.setenv("AMC_EAGER", "yes")
     with pytest.raises(UserError, match="AMC_EAGER must be 0 or 1"):
-        tiny_job()
+        tiny_spec()
 
 
 def test_the_host_queues_few_steps_and_gives_up_on_a_stuck_exchange(gpu, monkeypatch):
     monkeypatch.setattr(cuda.Stream, "record_event", lambda _: cuda.SimpleNamespace(query=lambda: False))
     monkeypatch.setattr(Peers, "sum", lambda _, tensor: tensor)
-    training = Training(tiny_job(), gpu, Lane(gpu.device), peers=Peers(0, 2))
+    training = Training(tiny_spec(), gpu, Lane(gpu.device), peers=Peers(0, 2))
     assert [training.advance() for _ in range(50)].count(Tick.WORKED) == training.steps_done == QUEUED_STEPS
     later = loop.time.monotonic() + 601
     monkeypatch.setattr(loop, "time", cuda.SimpleNamespace(monotonic=lambda: later))

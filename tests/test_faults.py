@@ -39,6 +39,7 @@ def assert_all_files_are_whole(out):
         assert Checkpoint(Folder(str(path.parent)), path.name).load().step >= 0
 
 
+@pytest.mark.slow
 def test_one_search_through_signals_and_kills(toy, tmp_path):
     out, kept, reads, done = tmp_path / "run", pd.DataFrame(), [], threading.Event()
 
@@ -64,7 +65,7 @@ def test_one_search_through_signals_and_kills(toy, tmp_path):
         kept = advance(first)
         with pytest.raises(UserError, match="Another run is writing"):
             search("ctgnet", toy, out, trials=1000, epochs=EPOCHS, settings=TINY)
-        for title in ("ray::Trial", "ray::Engine"):
+        for title in ("ray::Trial", "ray::Worker"):
             first.family(title)[0].kill()
             kept = advance(first)
         first.family()
@@ -95,6 +96,7 @@ def test_one_search_through_signals_and_kills(toy, tmp_path):
     assert all(isinstance(count, int) for count in reads) and reads == sorted(reads) and len(set(reads)) > 3
 
 
+@pytest.mark.slow
 def test_a_killed_search_chooses_what_an_unbroken_one_does(toy, tmp_path):
     options = {"trials": 9, "epochs": EPOCHS, "settings": TINY, "parallel": 1}
     with launch_search(

@@ -11,7 +11,7 @@ from servers import BUCKET, Link, minio, needs_minio
 from amc import s3
 from amc.errors import StorageError, UserError
 from amc.runs import lease
-from amc.runs.claim import claim
+from amc.runs.lock import claim
 from amc.storage import Folder
 
 pytestmark = needs_minio

@@ -1,16 +1,18 @@
 import pytest
 import torch
-from helpers import build, quick
+from helpers import build, quick, tiny_spec, trained
 from hypothesis import given
 from hypothesis import strategies as st
 from torch import nn
 from torch.testing import assert_close
 from torch_geometric.nn import DenseSAGEConv, DMoNPooling
 
+import amc
 from amc.errors import UserError
 from amc.models import configure
-from amc.models.attention import AttentionMap, EncoderLayer
-from amc.models.graph import DMoNPool, SageLayer, dmon_loss, neighbour_weights
+from amc.models.layers.attention import AttentionMap, EncoderLayer
+from amc.models.layers.graph import DMoNPool, SageLayer, neighbour_weights
+from amc.storage import Folder
 from bench.plain import PlainCTGNet
 
 
@@ -61,12 +63,26 @@ def test_sage_matches_pyg(scale):
     assert_close(ours.norm.running_var, norm.running_var)
 
 
+@pytest.mark.parametrize(
+    ("graph_layer", "pooling"),
+    [("gcn", "dmon"), ("gin", "diff"), ("gat", "diff"), ("sage", "mincut"), ("gat", "mincut")],
+)
+def test_pygs_layers_learn_in_ctgnet_and_export(graph_layer, pooling, precision, gpu, tmp_path):
+    training = trained(tiny_spec(4, graph_layer=graph_layer, pooling=pooling, pool_loss=0.1), gpu)
+    assert training.history[-1].val_accuracy > 0.5
+    assert training.path.mode == ("eager" if pooling == "mincut" else "captured")
+    assert all(parameter.grad is not None for parameter in training.classifier.parameters())
+    if precision == "float32":
+        training.classifier.save(Folder.at(tmp_path))
+        assert amc.export(tmp_path, tmp_path / "model.onnx") < 1e-3
+
+
 def test_dmon_matches_pyg_with_its_losses():
     ours, theirs = DMoNPool(5, 3), DMoNPooling(5, 3)
 
     def with_ours(x, adjacency):
-        features, pooled, assignment = ours(x, adjacency)
-        return [features, pooled, dmon_loss(assignment, adjacency).mean()]
+        features, pooled, losses = ours(x, adjacency, True)
+        return [features, pooled, losses.mean()]
 
     def with_theirs(x, adjacency):
         _, features, pooled, *losses = theirs(x, adjacency)

@@ -4,26 +4,26 @@ import shutil
 
 import pytest
 import torch
-from helpers import curve, pack, tiny_job
+from helpers import curve, pack, tiny_spec
 from torch._dynamo.utils import counters
 from torch.testing import assert_close
 
-from amc.evaluation.classifier import Classifier
-from amc.models import fusion
-from amc.training.lane import Lane
+from amc.models.classifier import Classifier
+from amc.models.layers import fusion
+from amc.training.gpu.lane import Lane
 from amc.training.loop import Training
 from amc.training.step import Step
 
-JOBS = {
-    f"{seed} {augment}": tiny_job(2, seed, augment=augment, dropout=0.2, encoder_layers=2, width=8 * (1 + seed))
+SPECS = {
+    f"{seed} {augment}": tiny_spec(2, seed, augment=augment, dropout=0.2, encoder_layers=2, width=8 * (1 + seed))
     for seed in range(3)
     for augment in (True, False)
-} | {"fct": tiny_job(2, model="fct")}
+} | {"fct": tiny_spec(2, model="fct")}
 
 
 @pytest.fixture(scope="module")
 def alone(feed):
-    trainings = {key: Training(job, feed, Lane(feed.device)) for key, job in JOBS.items()}
+    trainings = {key: Training(spec, feed, Lane(feed.device)) for key, spec in SPECS.items()}
     for training in trainings.values():
         training.run()
     return {key: curve(training.history) for key, training in trainings.items()}
@@ -41,13 +41,13 @@ def test_neighbours_that_start_end_diverge_or_break_change_nothing(feed, alone, 
         most.append(len(packer.trainings))
         if turn == 12:
             packer.drop("pruned")
-            packer.add("late", tiny_job(1), None)
+            packer.add("late", tiny_spec(1), None)
 
     monkeypatch.setattr(Step, "compute", faulty)
-    others = {"pruned": tiny_job(9), "nan": tiny_job(lr=1e30), "bug": tiny_job(lr=0.5)}
-    reports = pack(feed, others | JOBS, during=during)
-    assert max(most) >= len(JOBS)
-    assert {key: curve(reports[key].evaluations) for key in JOBS} == alone
+    others = {"pruned": tiny_spec(9), "nan": tiny_spec(lr=1e30), "bug": tiny_spec(lr=0.5)}
+    reports = pack(feed, others | SPECS, during=during)
+    assert max(most) >= len(SPECS)
+    assert {key: curve(reports[key].history) for key in SPECS} == alone
     assert [reports[key].outcome for key in ("late", "nan", "bug")] == ["complete", "failed", "failed"]
     assert "nan" in reports["nan"].error and reports["bug"].error == "IndexError: a bug in the model"
     assert "pruned" not in reports
@@ -63,22 +63,22 @@ def test_a_trial_out_of_memory_gets_the_device_to_itself_before_it_fails(feed, a
         compute(step, batch)
 
     monkeypatch.setattr(Step, "compute", cramped)
-    jobs = JOBS | {"huge": tiny_job(width=64)}
-    reports = pack(feed, jobs, during=lambda packer, _: running.__setitem__(0, len(packer.trainings)))
-    assert {key: curve(reports[key].evaluations) for key in JOBS} == alone
+    specs = SPECS | {"huge": tiny_spec(width=64)}
+    reports = pack(feed, specs, during=lambda packer, _: running.__setitem__(0, len(packer.trainings)))
+    assert {key: curve(reports[key].history) for key in SPECS} == alone
     assert reports["huge"].outcome == "failed" and "Out of memory" in reports["huge"].error
 
 
 def test_a_checkpoint_that_cannot_be_read_halts_its_trial_and_is_kept(feed, tmp_path):
     (tmp_path / "only").write_bytes(b"cut short")
-    assert pack(feed, {"only": tiny_job()}, tmp_path)["only"].outcome == "halted"
+    assert pack(feed, {"only": tiny_spec()}, tmp_path)["only"].outcome == "halted"
     assert (tmp_path / "only").read_bytes() == b"cut short"
 
 
 def test_stopped_trials_continue_to_the_same_result(feed, alone, tmp_path):
-    stopped = pack(feed, JOBS, tmp_path, lambda packer, turn: turn == 4 and packer.stop())
-    assert [report.outcome for report in stopped.values()] == ["interrupted"] * len(JOBS)
-    assert {key: curve(report.evaluations) for key, report in pack(feed, JOBS, tmp_path).items()} == alone
+    stopped = pack(feed, SPECS, tmp_path, lambda packer, turn: turn == 4 and packer.stop())
+    assert [report.outcome for report in stopped.values()] == ["interrupted"] * len(SPECS)
+    assert {key: curve(report.history) for key, report in pack(feed, SPECS, tmp_path).items()} == alone
 
 
 @pytest.mark.slow

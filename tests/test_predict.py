@@ -18,10 +18,10 @@ from scipy.signal import resample_poly
 
 import amc
 from amc.data.formats.captures import Recording
+from amc.deploy import framing
 from amc.errors import UserError
-from amc.evaluation.calibration import fit_temperature
 from amc.evaluation.class_names import match_classes
-from amc.prediction import framing
+from amc.evaluation.temperature import fit_temperature
 
 SETTINGS = {"width": 8, "filters": 4, "blocks": 0, "batch_size": 32}
 

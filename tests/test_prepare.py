@@ -9,10 +9,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import amc
-from amc.data import overview
-from amc.data.catalog import LAYOUTS, errata
+from amc.data.catalog import RADIOML, errata
 from amc.data.splits import Split
 from amc.errors import UserError
+from amc.reports import overview
 
 pytestmark = pytest.mark.usefixtures("ray_up")
 
@@ -131,5 +131,5 @@ def test_a_dataset_beyond_memory_gives_the_same_frames(toy, monkeypatch):
 def test_the_overview_draws_and_knows_errata(toy, tmp_path):
     overview.draw(toy, tmp_path / "classes.png")
     assert (tmp_path / "classes.png").read_bytes().startswith(b"\x89PNG")
-    shape = LAYOUTS["2016a"].classes, range(-20, 20, 2), 128
+    shape = RADIOML["2016a"].classes, range(-20, 20, 2), 128
     assert "AM-SSB is pure noise" in errata(*shape, 220_000)[0] and not errata(*shape, 22_000)

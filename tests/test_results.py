@@ -17,7 +17,7 @@ from amc.errors import UserError
 from amc.reports.document import Table
 from amc.runs.tables import unbeaten
 from tune import confirm, report, reproduce, search
-from tune.intervals import Estimate
+from tune.analysis.intervals import Estimate
 from tune.papers.leak import LeakySplit
 
 SPACE = """

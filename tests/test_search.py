@@ -92,3 +92,11 @@ def test_time_shortens_trials_and_ends_with_a_winner(toy, tmp_path):
     assert run.trials.status[run.summary["best_trial"]] == "complete"
     assert "running" not in set(run.trials.status)
     assert (tmp_path / "report.html").exists()
+
+
+@pytest.mark.slow
+def test_auto_with_a_time_tries_several_models_and_promotes_some(toy, tmp_path):
+    run = search("auto", toy, tmp_path, time="60s")
+    assert run.summary["test_accuracy"] > 0.7
+    assert run.trials.role[0] == "paper" and run.trials.model.nunique() > 1
+    assert {"medium", "long"} & set(run.trials.role) and "running" not in set(run.trials.status)

@@ -58,3 +58,32 @@ def test_a_search_from_a_source_file(workers, tmp_path):
     assert listened and contacted
     assert not outside(listened) and not outside(contacted)
     assert not re.search(r"INFO|WARNING|pid=|\.cc:", result.stdout + result.stderr)
+
+
+DASHBOARD = """
+import os, sys, urllib.request, urllib.error
+import optuna
+from ray.tune import Callback
+from ray.tune.schedulers import ASHAScheduler
+from tune import search
+
+def ask(**headers):
+    try:
+        return urllib.request.urlopen(urllib.request.Request("http://127.0.0.1:8265/api/v0/actors", None, headers)).read()
+    except urllib.error.HTTPError as error:
+        return error.code
+
+class Visitor(Callback):
+    def on_trial_complete(self, **_):
+        print(ask(), b"Worker" in ask(Authorization="Bearer " + os.environ["RAY_AUTH_TOKEN"]))
+
+parts = {"callbacks": [Visitor()], "scheduler": ASHAScheduler(), "sampler": optuna.samplers.RandomSampler()}
+search("lagnet", *sys.argv[1:], trials=1, epochs=1, dashboard=True, **parts)
+"""
+
+
+@pytest.mark.slow
+def test_the_dashboard_in_a_program_that_imported_ray_first(toy, tmp_path):
+    listened, contacted, result = traced([command("")[0], "-c", DASHBOARD, toy.path, tmp_path / "run"], tmp_path)
+    assert result.stdout.split() == ["401", "True"] and "dashboard is at http://127.0.0.1:8265" in result.stderr
+    assert not outside(listened) and not outside(contacted)

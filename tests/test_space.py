@@ -17,14 +17,16 @@ from amc.data.splits import Split
 from amc.errors import UserError
 from amc.models import MODELS
 from amc.storage import Folder
-from amc.training.job import Evaluation
-from tune.budget import Capacity, Plan, parse_duration
-from tune.cost import Constraints, relative_cost
-from tune.proposals import candidates, choose
-from tune.pruning import Pruner
-from tune.space import Space, read_spaces
-from tune.strategy import planned
-from tune.study import Study
+from amc.training.report import Evaluation
+from tune.options import parse_duration
+from tune.spaces.cost import Constraints, relative_cost
+from tune.spaces.parser import read_spaces
+from tune.spaces.space import Space
+from tune.strategies.base import choose, proposal
+from tune.strategies.budget import Capacity, Plan
+from tune.strategies.pruning import Pruner
+from tune.study.proposer import Proposer
+from tune.study.study import Study
 
 PLAN = Plan(epochs=8, epoch_frames=1, val_frames=1, test_frames=1)
 
@@ -42,9 +44,17 @@ def epoch(number, accuracy):
     return Evaluation(epoch=number, train_loss=1, val_accuracy=accuracy, val_f1=0, seconds=1, frames_per_second=1)
 
 
+def candidates(study, space, seed):
+    return Proposer(space, seed).candidates(study.records if study else ())
+
+
+def add_config(study, space, config):
+    return study.add(proposal(study, space, PLAN.spec(space.model, config, 0)), space).trial
+
+
 def add(study, space):
     config = next(candidates(study, space, 0))
-    return study.add(planned(space, config, PLAN, 0), space.params(config), space.distributions), config
+    return add_config(study, space, config), config
 
 
 @pytest.mark.parametrize("model", MODELS)
@@ -104,7 +114,19 @@ def test_the_sampler_learns_and_keeps_its_history_when_reopened(toy, tmp_path):
     study.commit()
     assert next(candidates(Study(Folder.at(tmp_path)), space, 0)) == next(candidates(study, space, 0))
     stock = optuna.storages.JournalStorage(JournalFileBackend(str(tmp_path / "study.journal")))
-    assert optuna.load_study(study_name=None, storage=stock).best_trial.number == study.leaders()[0].trial
+    assert optuna.load_study(study_name=None, storage=stock).best_trial.number == study.leaders[0].trial
+
+
+@pytest.mark.parametrize(
+    "sampler", [optuna.samplers.GridSampler({"width": [8, 16, 24]}), optuna.samplers.BruteForceSampler()]
+)
+def test_a_users_sampler_is_asked_and_told_until_it_runs_out(sampler, toy, tmp_path):
+    space, study = fit(toy, "width = [8, 16, 24]", tmp_path), Study(Folder.at(tmp_path))
+    proposer = Proposer(space, 0, sampler)
+    while config := next(proposer.candidates(study.records), None):
+        study.evaluate(number := add_config(study, space, config), epoch(1, config["width"] / 100))
+        study.finish(number, "complete")
+    assert len(study.records) == 3 and proposer._study.best_params == {"width": 24}
 
 
 def test_the_sampler_keeps_away_from_running_trials(toy, tmp_path):
@@ -117,10 +139,10 @@ def test_the_sampler_keeps_away_from_running_trials(toy, tmp_path):
     def typical_miss():
         return np.median([abs(math.log10(next(candidates(study, space, n))["lr"] / favourite)) for n in range(12)])
 
-    favourite = study.leaders()[0].config["lr"]
+    favourite = study.leaders[0].spec.config["lr"]
     before = typical_miss()
     for _ in range(20):
-        study.add(planned(space, space.config({"lr": favourite}), PLAN, 0), {"lr": favourite}, space.distributions)
+        add_config(study, space, space.config({"lr": favourite}))
     assert typical_miss() > 1.5 * before
 
 
@@ -142,7 +164,7 @@ def test_weak_trials_are_pruned_and_pruned_scores_do_not_lead(toy, tmp_path):
     assert not pruned(0.0) and not pruned(0.0, 0.0, 0.0)
     study.finish(2, "pruned")
     study.finish(0, "complete")
-    assert [record.trial for record in study.leaders()] == [0]
+    assert [record.trial for record in study.leaders] == [0]
 
 
 def test_a_journal_cut_at_any_byte_opens_and_goes_on(toy, tmp_path):

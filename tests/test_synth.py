@@ -5,13 +5,13 @@ import pytest
 from scipy import fft, signal
 
 import amc
-from amc.data.catalog import LAYOUTS
+from amc.data.catalog import RADIOML
 from amc.data.synth import make_frames, synthetic_source
 from amc.data.synth.channel import Channel, add_noise
 from amc.data.synth.constellations import CONSTELLATIONS
 from amc.data.synth.modulators import MODULATORS, root_raised_cosine, shape_pulses
 
-ALL_CLASSES = sorted({name for layout in LAYOUTS.values() for name in layout.classes})
+ALL_CLASSES = sorted({name for layout in RADIOML.values() for name in layout.classes})
 FLAT = {"delays": (0.0,), "magnitudes": (1.0,)}
 
 

@@ -3,27 +3,28 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
-from helpers import TINY, curve, quick, tiny_job, trained
+from helpers import TINY, curve, quick, tiny_spec, trained
 from hypothesis import given
 from hypothesis import strategies as st
 from torch.testing import assert_close
 
 import amc
+from amc.data.batches import Feed, epoch_order
 from amc.data.synth import make_frames
 from amc.errors import UserError
 from amc.evaluation.metrics import Scores, confusion_matrix
 from amc.models.base import Config
+from amc.models.layers.common import unit_power
 from amc.storage import Folder
+from amc.training.augmentation import augment, rotate, shift
 from amc.training.checkpoint import Checkpoint
-from amc.training.feed import Feed, epoch_order
-from amc.training.lane import Lane
+from amc.training.gpu.lane import Lane
 from amc.training.loop import DivergedError, Training
-from amc.training.transforms import augment, rotate, shift, unit_power
 
 
 @pytest.mark.parametrize("model", ["ctgnet", "fct"])
 def test_a_model_learns_and_a_seed_repeats_it(model, precision, feed):
-    first, again, other = (trained(tiny_job(5, seed, model), feed) for seed in (1, 1, 2))
+    first, again, other = (trained(tiny_spec(5, seed, model), feed) for seed in (1, 1, 2))
     assert first.history[-1].val_accuracy > 0.6
     assert curve(first.history) == curve(again.history) != curve(other.history)
     assert_close(first.best_weights, again.best_weights, atol=0, rtol=0)
@@ -31,23 +32,25 @@ def test_a_model_learns_and_a_seed_repeats_it(model, precision, feed):
 
 def test_bfloat16_learns_as_float32_does(feed):
     for model in ("ctgnet", "fct"):
-        mixed, exact = (trained(replace(tiny_job(3, model=model), bfloat16=b), feed).history[-1] for b in (True, False))
+        mixed, exact = (
+            trained(replace(tiny_spec(3, model=model), bfloat16=b), feed).history[-1] for b in (True, False)
+        )
         assert mixed.train_loss != exact.train_loss
         assert mixed.train_loss == pytest.approx(exact.train_loss, abs=0.1)
 
 
 @pytest.mark.parametrize("ticks", [1, 9, 14, 15, 16, 40])
 def test_a_training_stopped_anywhere_continues_to_the_same_result(ticks, precision, feed, tmp_path):
-    job = tiny_job(3, dropout=0.2, encoder_layers=2, averaging=0.2)
+    spec = tiny_spec(3, dropout=0.2, encoder_layers=2, averaging=0.2)
     checkpoint = Checkpoint(Folder.at(tmp_path), "state")
-    stopped = Training(job, feed, Lane(feed.device), checkpoint)
+    stopped = Training(spec, feed, Lane(feed.device), checkpoint)
     for _ in range(ticks):
         stopped.advance()
     stopped.stop()
     stopped.run()
     assert not stopped.finished and checkpoint.load().step == stopped.steps_done > 0
 
-    continued, whole = trained(job, feed, checkpoint), trained(job, feed)
+    continued, whole = trained(spec, feed, checkpoint), trained(spec, feed)
     assert curve(continued.history) == curve(whole.history)
     assert_close(checkpoint.load().tensors, {"best": whole.best_weights}, atol=0, rtol=0)
 
@@ -55,7 +58,7 @@ def test_a_training_stopped_anywhere_continues_to_the_same_result(ticks, precisi
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 def test_the_captured_step_learns_as_the_eager_one(toy):
     feed = Feed(toy, torch.device("cuda", 0))
-    captured, eager = (trained(replace(tiny_job(8), mode=mode), feed) for mode in ("captured", "eager"))
+    captured, eager = (trained(replace(tiny_spec(8), mode=mode), feed) for mode in ("captured", "eager"))
     assert captured.report().step_mode == "captured"
     assert captured.history[-1].train_loss == pytest.approx(eager.history[-1].train_loss, abs=0.1)
 
@@ -64,7 +67,17 @@ def test_the_captured_step_learns_as_the_eager_one(toy):
 def test_by_default_the_hardware_decides_the_precision(has_it, feed, monkeypatch):
     monkeypatch.delenv("AMC_PRECISION")
     monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"avx512_bf16": has_it})
-    assert Training(tiny_job(), feed, Lane(feed.device)).step.bfloat16 == has_it
+    assert Training(tiny_spec(), feed, Lane(feed.device)).step.bfloat16 == has_it
+
+
+def test_a_training_can_start_from_stored_weights_and_take_an_extra_loss(feed, tmp_path):
+    first = trained(tiny_spec(3), feed)
+    first.classifier.save(Folder.at(tmp_path))
+    continued = trained(replace(tiny_spec(1), init=str(tmp_path)), feed)
+    assert continued.history[0].train_loss < first.history[1].train_loss
+    assert trained(replace(tiny_spec(1, sage_layers=2), init=str(tmp_path)), feed).history  # where only some fit
+    offset = trained(replace(tiny_spec(3), extra_loss=lambda _, batch: torch.ones(len(batch.iq))), feed)
+    assert offset.history[0].train_loss == pytest.approx(first.history[0].train_loss + 1)
 
 
 def test_min_train_snr_filters_training_frames_only_and_no_test_frame_is_read(toy):
@@ -74,8 +87,8 @@ def test_min_train_snr_filters_training_frames_only_and_no_test_frame_is_read(to
             return super().stream(pieces)
 
     calls, spy = [], Spy(toy, torch.device("cpu"))
-    training = trained(tiny_job(1, min_train_snr=10), spy)
-    (train, val), parts = calls, spy.split(training.job.split)
+    training = trained(tiny_spec(1, min_train_snr=10), spy)
+    (train, val), parts = calls, spy.split(training.spec.split)
     assert set(train) == {i for i in parts["train"] if toy.snrs[i] == 10}
     assert list(val) == list(parts["val"])
     assert training.frames_done == len(parts["train"])
@@ -108,10 +121,10 @@ def test_rotation_keeps_amplitudes_and_a_shift_keeps_samples():
 
 
 def test_averaging_keeps_the_mean_of_the_weights_and_leaves_the_training_alone(feed):
-    training, seen = Training(tiny_job(1, averaging=1), feed, Lane(feed.device)), {}
+    training, seen = Training(tiny_spec(1, averaging=1), feed, Lane(feed.device)), {}
     training.run(lambda: seen.setdefault(training.steps_done, training.classifier.network.position.detach().clone()))
     assert_close(training.best_weights["network.position"], torch.stack(list(seen.values())).mean(0))
-    assert training.history[0].train_loss == trained(tiny_job(1), feed).history[0].train_loss
+    assert training.history[0].train_loss == trained(tiny_spec(1), feed).history[0].train_loss
 
 
 def test_normalisation_at_any_gain():
@@ -125,14 +138,14 @@ def test_scores_are_macro_averages():
 
 
 def test_patience_ends_a_stalled_training(feed):
-    training = trained(replace(tiny_job(patience=2, lr=1e-12), epochs=200), feed)
+    training = trained(replace(tiny_spec(patience=2, lr=1e-12), epochs=200), feed)
     accuracies = [evaluation.val_accuracy for evaluation in training.history]
     assert len(accuracies) == np.argmax(accuracies) + 3
 
 
 def test_a_diverged_training_says_so(feed):
     with pytest.raises(DivergedError, match="nan"):
-        trained(tiny_job(lr=1e30), feed)
+        trained(tiny_spec(lr=1e30), feed)
 
 
 def test_train_writes_a_run_that_evaluate_repeats(toy, tmp_path):

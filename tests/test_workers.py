@@ -8,14 +8,14 @@ import numpy as np
 import pytest
 import torch
 import torch.distributed as dist
-from helpers import TINY, tiny_job, wait_for
+from helpers import TINY, tiny_spec, wait_for
 from torch import nn
 from torch.testing import assert_close
 
+from amc.data.batches import Feed
 from amc.data.dataset import Dataset
 from amc.errors import UserError
-from amc.training.feed import Feed
-from amc.training.lane import Lane
+from amc.training.gpu.lane import Lane
 from amc.training.loop import Training
 from amc.training.peers import ALONE, Peers
 from tune import search
@@ -24,8 +24,8 @@ from tune import search
 def observe(path, peers):
     """Train a model without BatchNorm, with a batch and splits that the workers cannot share evenly."""
     feed, counted = Feed(Dataset(path), torch.device("cpu")), []
-    job = tiny_job(2, model="fct", batch_size=25, augment=False, dropout=0, lr=1e-3)
-    training = Training(replace(job, val_frames=101), feed, Lane(feed.device), peers=peers)
+    spec = tiny_spec(2, model="fct", batch_size=25, augment=False, dropout=0, lr=1e-3)
+    training = Training(replace(spec, val_frames=101), feed, Lane(feed.device), peers=peers)
     training.classifier.network.transformer.head[0] = nn.Identity()
     blocks = feed.blocks
     feed.blocks = lambda ids, weights: (counted.append(ids[weights > 0]), blocks(ids, weights))[1]
@@ -57,6 +57,7 @@ def test_two_workers_match_one(precision, toy, tmp_path):
         assert first[2][epoch].train_loss == pytest.approx(history[epoch].train_loss, rel=1e-3 if exact else 2e-2)
 
 
+@pytest.mark.slow
 def test_a_pruned_trial_frees_its_workers(toy, tmp_path):
     import ray
 

@@ -7,9 +7,9 @@ from typing import Any
 
 # Imported on first use, so that `--help` and Tune's trials do not load torch.
 _HOMES = {
-    "search": "tune.driver",
-    "report": "tune.reporting",
-    "confirm": "tune.confirmation",
+    "search": "tune.commands.search",
+    "report": "tune.commands.report",
+    "confirm": "tune.commands.confirm",
     "reproduce": "tune.papers.reproduction",
 }
 __all__ = list(_HOMES)

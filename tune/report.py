@@ -1,25 +1,14 @@
 """`python -m tune.report`"""
 
-from argparse import ArgumentParser
-
 from amc import cli
-
-
-def _parser() -> ArgumentParser:
-    parser = ArgumentParser(
-        prog="python -m tune.report",
-        description="Report on a run, finished or not, or compare several: HTML, PDF figures, CSV and LaTeX tables.",
-    )
-    parser.add_argument("runs", nargs="+", metavar="RUN")
-    parser.add_argument("--out", metavar="DIR", help="default: RUN/report, or reports/A-vs-B")
-    return parser
+from tune.options import ReportOptions
 
 
 def main() -> None:
-    options = _parser().parse_args()
-    from tune.reporting import report
+    options = dict(vars(cli.parse(ReportOptions, "python -m tune.report")))
+    from tune.commands.report import report
 
-    print(report(*options.runs, out=options.out).describe())
+    print(report(*options.pop("runs"), **options).describe())
 
 
 if __name__ == "__main__":

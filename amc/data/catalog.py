@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 
 @dataclass(frozen=True)
-class Layout:
+class Shape:
     title: str
     classes: tuple[str, ...]
     snrs: range
@@ -22,10 +22,10 @@ _CLASSES_2018 = (
     *("AM-SSB-WC", "AM-SSB-SC", "AM-DSB-WC", "AM-DSB-SC", "FM", "GMSK", "OQPSK"),
 )
 
-LAYOUTS = {
-    "2016a": Layout("RML2016.10a", _CLASSES_2016, range(-20, 20, 2), 128, 1000),
-    "2016b": Layout("RML2016.10b", tuple(c for c in _CLASSES_2016 if c != "AM-SSB"), range(-20, 20, 2), 128, 6000),
-    "2018": Layout("RadioML2018.01A", _CLASSES_2018, range(-20, 32, 2), 1024, 4096),
+RADIOML = {
+    "2016a": Shape("RML2016.10a", _CLASSES_2016, range(-20, 20, 2), 128, 1000),
+    "2016b": Shape("RML2016.10b", tuple(c for c in _CLASSES_2016 if c != "AM-SSB"), range(-20, 20, 2), 128, 6000),
+    "2018": Shape("RadioML2018.01A", _CLASSES_2018, range(-20, 32, 2), 1024, 4096),
 }
 
 _SILENCE = "The analogue classes are often silent, so WBFM and AM-DSB are confused at any SNR."
@@ -39,7 +39,7 @@ _ERRATA = {
 
 def recognise(classes: Sequence[str], snrs: Sequence[float], length: int, frames: int) -> str | None:
     """The RadioML dataset that has exactly this shape."""
-    for name, layout in LAYOUTS.items():
+    for name, layout in RADIOML.items():
         shape = layout.classes, list(layout.snrs), layout.length, len(classes) * len(snrs) * layout.per_cell
         if (tuple(classes), list(snrs), length, frames) == shape:
             return name
@@ -48,12 +48,12 @@ def recognise(classes: Sequence[str], snrs: Sequence[float], length: int, frames
 
 def errata(classes: Sequence[str], snrs: Sequence[float], length: int, frames: int) -> list[str]:
     name = recognise(classes, snrs, length, frames)
-    return [f"This has the shape of {LAYOUTS[name].title}. Known errata: {_ERRATA[name]}"] if name else []
+    return [f"This has the shape of {RADIOML[name].title}. Known errata: {_ERRATA[name]}"] if name else []
 
 
 def class_order(names: Iterable[str], length: int) -> list[str]:
     """The one order of these classes, whatever file they came in: RadioML 2018's for its own, else sorted."""
-    names, radioml = set(names), LAYOUTS["2018"]
+    names, radioml = set(names), RADIOML["2018"]
     if length == radioml.length and names <= set(radioml.classes):
         return [name for name in radioml.classes if name in names]
     return sorted(names, key=lambda name: (0, int(name), name) if name.isdecimal() else (1, 0, name))

@@ -16,8 +16,8 @@ from amc.data.selection import choose
 from amc.data.source import Frames, Ids
 from amc.data.splits import shuffle_within_cells
 from amc.errors import UserError
-from amc.memory import advise
 from amc.storage import Folder
+from amc.system.memory import advise
 
 MANIFEST = "manifest.json"
 INDEX = "index.arrow"

@@ -3,12 +3,9 @@
 import math
 import os
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 from amc.errors import UserError
-
-LAYOUTS = ("frames-first", "frames-last", "interleaved", "planar")
-SAMPLE_FORMATS = ("cf32", "cs16", "cs8", "cu8")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -18,20 +15,24 @@ class Reading:
     member: str | None = None
     """The file to use, in an archive or folder that holds several."""
     iq_key: str | None = None
+    """The name of the array or column of frames."""
     label_key: str | None = None
+    """That of the labels."""
     snr_key: str | None = None
-    """The names of the arrays or columns. `snr_key="none"` reads no SNR."""
+    """That of the SNRs, or none."""
     class_names: tuple[str, ...] | None = None
     """For labels that are numbers."""
     layout: Literal["frames-first", "frames-last", "interleaved", "planar"] | None = None
     frame_length: int | None = None
-    """Samples in each frame cut from a capture."""
-    sample_format: str | None = None
+    """Samples in each frame cut from a capture. By default 128."""
+    sample_format: Literal["cf32", "cs16", "cs8", "cu8"] | None = None
     """Of raw captures, whatever their extension says."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Selection:
+    """Which frames to use."""
+
     classes: tuple[str, ...] | None = None
     min_snr: float | None = None
     max_snr: float | None = None
@@ -60,3 +61,10 @@ class Data:
     location: str | os.PathLike[str]
     reading: Reading = DEFAULT_READING
     selection: Selection = EVERYTHING
+
+    @classmethod
+    def of(cls, data: Any) -> "Data":
+        """From a location, a `Data` or an open dataset."""
+        if hasattr(data, "selection") and not isinstance(data, cls):
+            return cls(str(data.origin or data.path), selection=data.selection)
+        return data if isinstance(data, cls) else cls(data)

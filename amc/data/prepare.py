@@ -10,7 +10,6 @@ from typing import Any
 
 from amc.data import synth
 from amc.data.dataset import INDEX, MANIFEST, Dataset
-from amc.data.disk import cache_folder, digest, exclusive
 from amc.data.formats import read_source, source_files
 from amc.data.options import EVERYTHING, Data
 from amc.data.selection import subset
@@ -19,6 +18,7 @@ from amc.data.sharing import download, fetch, publish
 from amc.data.source import Source
 from amc.errors import UserError
 from amc.storage import Folder
+from amc.system.cache import cache_folder, digest, exclusive
 
 Location = str | os.PathLike[str]
 
@@ -30,7 +30,7 @@ def open_dataset(data: Location | Data | Dataset) -> Dataset:
     """A prepared folder, or a source, which is prepared once and cached."""
     if isinstance(data, Dataset):
         return data
-    data = data if isinstance(data, Data) else Data(data)
+    data = Data.of(data)
     location = Folder.at(data.location)
     if location.has(MANIFEST):
         return (fetch(location) if location.remote else Dataset(Path(location.location))).select(data.selection)
@@ -45,7 +45,7 @@ def open_dataset(data: Location | Data | Dataset) -> Dataset:
 
 def prepare(source: Location | Data, out: Location) -> Dataset:
     """Write the source, or the frames selected from it, as a prepared dataset in the folder `out`."""
-    data = source if isinstance(source, Data) else Data(source)
+    data = Data.of(source)
     location = Folder.at(data.location)
     parent, _, name = location.location.rpartition("/")
     if location.has(MANIFEST):

@@ -11,16 +11,16 @@ import pyarrow as pa
 import xxhash
 
 from amc import cluster
-from amc.console import progress
 from amc.data.catalog import class_order
 from amc.data.dataset import INDEX, MANIFEST, snr_levels
-from amc.data.disk import require_space
 from amc.data.grouping import SET_ASIDE, group_frames, marks
 from amc.data.selection import cell_numbers
 from amc.data.source import Frames, Source, spans
 from amc.errors import UserError
-from amc.memory import keep_freed_memory
 from amc.storage import Folder
+from amc.system.cache import require_space
+from amc.system.console import progress
+from amc.system.memory import keep_freed_memory
 
 _SUMMARY = np.dtype([("digest", np.uint64), ("marks", np.float32, (2, 4))])
 _CACHE_BYTES = 2**18

@@ -4,12 +4,12 @@ import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
-from amc.console import progress
 from amc.data.dataset import INDEX, MANIFEST, Dataset
-from amc.data.disk import cache_folder, exclusive, require_space
 from amc.data.options import Selection
 from amc.errors import UserError
 from amc.storage import Folder
+from amc.system.cache import cache_folder, exclusive, require_space
+from amc.system.console import progress
 
 
 @dataclass(frozen=True)

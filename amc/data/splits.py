@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -64,6 +64,29 @@ class Split:
             if not len(ids[name]):
                 raise UserError(f"{dataset.name} has too few distinct frames to leave any for the {name} split.")
         return ids
+
+
+class Band(NamedTuple):
+    """A range of SNRs, ends included."""
+
+    low: float | None = None
+    high: float | None = None
+
+    def holds(self, snrs: np.ndarray) -> np.ndarray:
+        held = np.ones(len(snrs), bool)
+        if self.low is not None:
+            held &= snrs >= self.low
+        if self.high is not None:
+            held &= snrs <= self.high
+        return held
+
+    def __str__(self) -> str:
+        if self.low is None:
+            return "all SNRs" if self.high is None else f"{self.high:g} dB and below"
+        return f"{self.low:g} dB and above" if self.high is None else f"{self.low:g} to {self.high:g} dB"
+
+
+ALL_SNRS = Band()
 
 
 def shuffle_within_cells(places: Ids, leaders: Ids, cells: Ids, seed: int) -> Ids:

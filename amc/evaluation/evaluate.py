@@ -5,17 +5,17 @@ from typing import Any
 
 import numpy as np
 
-from amc.console import note
+from amc.data.batches import Feed
 from amc.data.dataset import Dataset
 from amc.data.options import Data, Selection
 from amc.data.prepare import Location, open_dataset
 from amc.data.splits import PARTS, Split
 from amc.errors import UserError, unknown
 from amc.evaluation.class_names import match_classes
-from amc.evaluation.classifier import Classifier
 from amc.evaluation.scoring import predict_frames
-from amc.training.device import local_device
-from amc.training.feed import Feed
+from amc.models.classifier import Classifier
+from amc.system.console import note
+from amc.system.device import local_device
 
 
 def evaluate(

@@ -7,11 +7,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from amc.data.batches import Feed
 from amc.data.source import Ids, spans
-from amc.evaluation.classifier import Classifier
 from amc.evaluation.metrics import Scores, confusion_matrix
-from amc.training.device import is_gpu
-from amc.training.feed import Feed
+from amc.models.classifier import Classifier
+from amc.system.device import is_gpu
 
 _GPU_BATCH_FACTOR = 8
 """Of the training batch, which keeps activations for its backward pass and so needs about as much memory."""

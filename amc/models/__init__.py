@@ -6,24 +6,24 @@ from typing import Any, get_args
 from pydantic import ValidationError
 
 from amc.errors import UserError, unknown
-from amc.models.avgnet import AvgNet
 from amc.models.base import Config, Network
-from amc.models.ccnn_atten import CCNNAtten
-from amc.models.cnn2d import CNN2D
-from amc.models.conscnn import ConsCNN
-from amc.models.ctgnet import CTGNet
-from amc.models.fct import FCT
-from amc.models.gaf import GAF
-from amc.models.gru import GRU
-from amc.models.lagnet import LagNet
-from amc.models.lcnn import LCNN
-from amc.models.lstm import LSTM
-from amc.models.ltransformer import LTransformer
-from amc.models.mcldnn import MCLDNN
+from amc.models.networks.avgnet import AvgNet
+from amc.models.networks.ccnn_atten import CCNNAtten
+from amc.models.networks.cnn2d import CNN2D
+from amc.models.networks.conscnn import ConsCNN
+from amc.models.networks.ctgnet import CTGNet
+from amc.models.networks.fct import FCT
+from amc.models.networks.gaf import GAF
+from amc.models.networks.gru import GRU
+from amc.models.networks.lagnet import LagNet
+from amc.models.networks.lcnn import LCNN
+from amc.models.networks.lstm import LSTM
+from amc.models.networks.ltransformer import LTransformer
+from amc.models.networks.mcldnn import MCLDNN
+from amc.models.networks.resnet1d import ResNet1D
+from amc.models.networks.ticnn import TiCNN
+from amc.models.networks.vgg import VGG
 from amc.models.own import is_own, own_network
-from amc.models.resnet1d import ResNet1D
-from amc.models.ticnn import TiCNN
-from amc.models.vgg import VGG
 
 MODELS: dict[str, type[Network]] = {
     "lagnet": LagNet,

@@ -1,7 +1,7 @@
 """A user's own `nn.Module`, from one file.
 
 Such a model is named `file.py:Class@digest`. The digest is that of the file's text, which is kept in this
-machine's cache and travels with each job. A stored model holds only the name, so it can make this machine run no
+machine's cache and travels with each training. A stored model holds only the name, so it can make this machine run no
 code but what its user has given before.
 """
 
@@ -14,7 +14,7 @@ import sys
 import tokenize
 import traceback
 import types
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from functools import cache, cached_property
 from pathlib import Path
@@ -24,12 +24,12 @@ import pydantic
 import torch
 from torch import Tensor, nn
 
-from amc.console import note
-from amc.data.disk import cache_folder
 from amc.errors import UserError, unknown
 from amc.models import probing
 from amc.models.base import Config, Network
 from amc.storage import Folder
+from amc.system.cache import cache_folder
+from amc.system.console import note
 
 _NAME = re.compile(r"(?P<file>[^/]+\.py):(?P<name>\w+)@(?P<digest>[0-9a-f]{16})")
 _SUPPLIED = {"length": "length", "classes": "classes", "num_classes": "classes", "n_classes": "classes"}
@@ -189,9 +189,9 @@ def own_network(model: str) -> type[Network]:
     return Own
 
 
-def rehearse(model: str, config: Config, length: int, classes: int) -> None:
+def rehearse(model: str, settings: Mapping[str, Any], length: int, classes: int) -> None:
     """Take one training step, so that a mistake is reported before any worker starts."""
     with torch.random.fork_rng(devices=[]):
-        network = own_network(model)(config, length, classes)
+        network = own_network(model)(own_network(model).Config(**settings), length, classes)
         with blaming(model):
             network.loss(torch.randn(3, 2, length), torch.zeros(3, dtype=torch.long), torch.zeros(3)).sum().backward()

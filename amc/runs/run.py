@@ -2,22 +2,28 @@
 
 import io
 import os
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 import pandas as pd
 
-from amc.data.dataset import NOT_RADIOML
+from amc.data.dataset import NOT_RADIOML, Dataset
+from amc.data.options import Data, Reading, Selection
+from amc.data.splits import ALL_SNRS, Band, Split
 from amc.errors import UserError
 from amc.storage import Folder
-from amc.training.job import ALL_SNRS, Band
 
 if TYPE_CHECKING:
-    from amc.evaluation.classifier import Classifier
+    from amc.models.classifier import Classifier
 
 SUMMARY, ABOUT = "summary.json", "about.json"
+TABLES = "trials", "history", "by_snr", "confusion", "predictions"
 HIGH_SNR = 10
+
+
+def _table(name: str) -> "cached_property[pd.DataFrame]":
+    return cached_property(lambda run: pd.read_parquet(io.BytesIO(run.folder.read(f"{name}.parquet"))))
 
 
 @dataclass(frozen=True)
@@ -26,7 +32,7 @@ class Run:
     summary: dict[str, Any]
 
     @classmethod
-    def open(cls, location: str | os.PathLike[str], *, unfinished: bool = False) -> "Run":
+    def open(cls, location: str | os.PathLike[str], *, unfinished: bool = False) -> Self:
         """With `unfinished`, a run that has no winner yet opens too. Its summary then has no results."""
         folder = Folder.at(location)
         if folder.has(SUMMARY):
@@ -40,6 +46,13 @@ class Run:
         return "best_trial" in self.summary
 
     @property
+    def data(self) -> Data:
+        """Where its dataset was, with the options that read it and chose its frames."""
+        source = self.summary["data"]
+        reading: Any = {name: tuple(v) if isinstance(v, list) else v for name, v in source["reading"].items()}
+        return Data(source["location"], Reading(**reading), Selection(**source["selection"]))
+
+    @property
     def contenders(self) -> pd.DataFrame:
         """The trials that may win."""
         return self.trials[(self.trials.status == "complete") & self.trials.eligible]
@@ -50,38 +63,17 @@ class Run:
             return int(self.summary["best_trial"])
         return int(self.contenders.val_accuracy.idxmax()) if len(self.contenders) else None
 
-    @cached_property
-    def trials(self) -> pd.DataFrame:
-        return self._table("trials")
-
-    @cached_property
-    def history(self) -> pd.DataFrame:
-        return self._table("history")
-
-    @cached_property
-    def by_snr(self) -> pd.DataFrame:
-        return self._table("by_snr")
-
-    @cached_property
-    def confusion(self) -> pd.DataFrame:
-        return self._table("confusion")
-
-    @cached_property
-    def predictions(self) -> pd.DataFrame:
-        return self._table("predictions")
+    trials, history, by_snr, confusion, predictions = map(_table, TABLES)
 
     @cached_property
     def best(self) -> "Classifier":
-        from amc.evaluation.classifier import Classifier
+        from amc.models.classifier import Classifier
 
         return Classifier.load(self.folder.location)
 
     def featured(self) -> dict[str, int]:
-        """By title, the winner and, after a search, the trial that shows what it gained."""
-        shown = {} if self.leader is None else {"winner" if self.finished else "leader": self.leader}
-        if "searched" in self.summary and len(self.trials) and (role := self.trials.role[0]) in ("paper", "default"):
-            shown[f"{role}, with --set" if self.summary["fixed"] else role] = 0
-        return shown
+        """By title, the trials to show."""
+        return {} if self.leader is None else {"winner" if self.finished else "leader": self.leader}
 
     def comparison(self) -> pd.DataFrame:
         """The featured trials as text, side by side."""
@@ -121,10 +113,6 @@ class Run:
         lines = [f"{test}."]
         if objective != ALL_SNRS:
             lines.append(f"Validation accuracy is that at {objective}.")
-        if not self.trials.eligible.all():
-            lines.append("Trial 0 is outside the constraints. It ran for comparison, and could not win.")
-        if len(summary.get("searched", ())) > 1:
-            lines.append("Trials differ in length. `python -m tune.confirm` gives trial 0 as much time as the winner.")
         if summary["test_frames"] < summary["split_frames"]["test"]:
             lines.append(
                 f"To fit --time, those are a stratified sample of the {summary['split_frames']['test']:,} "
@@ -143,8 +131,12 @@ class Run:
             ]
         )
 
-    def _table(self, name: str) -> pd.DataFrame:
-        return pd.read_parquet(io.BytesIO(self.folder.read(f"{name}.parquet")))
+
+def describe_run(data: object, dataset: Dataset, split: Split) -> dict[str, Any]:
+    """For about.json, which lets a run be reported on before it has a summary."""
+    given = Data.of(data or dataset)
+    source = asdict(given) | {"location": Folder.at(given.location).location}
+    return {"dataset": dataset.info(), "data": source, "split": str(split), "split_seed": split.seed}
 
 
 def show(value: object, digits: int = 4) -> str:

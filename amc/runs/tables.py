@@ -1,7 +1,7 @@
 """The Parquet tables of a run: flat, typed, and readable with pandas alone."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass, fields
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, fields
 from typing import Any, Literal
 
 import numpy as np
@@ -12,7 +12,8 @@ from amc.errors import UserError
 from amc.evaluation.scoring import Predictions
 from amc.runs.live_parquet import successor
 from amc.storage import Folder
-from amc.training.job import Evaluation, best_of
+from amc.training.report import Evaluation, Progress, best_of
+from amc.training.spec import TrainingSpec
 
 Status = Literal["complete", "pruned", "failed", "running", "interrupted"]
 
@@ -46,52 +47,28 @@ TRIAL_COLUMNS = {
 
 
 @dataclass(frozen=True, kw_only=True)
-class Task:
-    """What a trial is to train."""
-
-    model: str
-    config: dict[str, Any]
-    seed: int
-    planned_epochs: int
-    epoch_frames: int
-    val_frames: int | None = None
-    role: str | None = None
-    """Why it runs."""
+class TrialRecord(Progress):
+    trial: int
+    spec: TrainingSpec
+    status: Status = "interrupted"
+    history: list[Evaluation] = field(default_factory=list)
     latency_ms: float | None = None
     eligible: bool = True
-    """Whether it is within the search's constraints, and so may win."""
-
-
-@dataclass(frozen=True, kw_only=True)
-class TrialRecord(Task):
-    trial: int
-    status: Status
-    history: list[Evaluation]
-    frames: int = 0
-    """Training frames seen."""
-    seconds: float = 0.0
-    waiting_seconds: float = 0.0
+    """Whether it may win."""
     ended: float | None = None
-    """Seconds into the search."""
-    parameters: int | None = None
+    """Seconds into the run."""
     node: str | None = None
-    step_mode: str | None = None
-    step_dtype: str | None = None
-    step_fallback: str | None = None
-    packed_trials: int | None = None
     error: str | None = None
-
-    @property
-    def best(self) -> Evaluation | None:
-        return best_of(self.history) if self.history else None
 
     @property
     def val_accuracy(self) -> float:
         return best_of(self.history).val_accuracy
 
     def row(self) -> dict[str, Any]:
-        row = vars(self) | {"best_epoch": 0}
-        if best := self.best:
+        """With more keys than the table has columns."""
+        row = vars(self.spec) | vars(self) | {"planned_epochs": self.spec.epochs, "best_epoch": 0}
+        if self.history:
+            best = best_of(self.history)
             row |= {"val_accuracy": best.val_accuracy, "val_f1": best.val_f1, "best_epoch": best.epoch}
         return row | {"epochs": len(self.history)}
 
@@ -101,19 +78,19 @@ def check_names(hyperparameters: Iterable[str]) -> None:
         raise UserError(f"Rename the model's argument {min(taken)}: the table of trials has a column of that name.")
 
 
-def write_trials(folder: Folder, records: list[TrialRecord]) -> None:
+def write_trials(folder: Folder, records: Sequence[TrialRecord]) -> None:
     """history.parquet and trials.parquet."""
     history = {"trial": pa.array([r.trial for r in records for _ in r.history], pa.int64())}
-    for field in fields(Evaluation):
-        values = [getattr(evaluation, field.name) for r in records for evaluation in r.history]
-        history[field.name] = pa.array(values, pa.int64() if field.type is int else pa.float64())
+    for each in fields(Evaluation):
+        values = [getattr(evaluation, each.name) for r in records for evaluation in r.history]
+        history[each.name] = pa.array(values, pa.int64() if each.type is int else pa.float64())
     _write(folder, "history", history, live=True)
 
     front = _front(records)
     rows = [record.row() | {"on_front": record.trial in front} for record in records]
     trials = {name: pa.array([row.get(name) for row in rows], kind) for name, kind in TRIAL_COLUMNS.items()}
-    for name in dict.fromkeys(name for record in records for name in record.config):
-        column = pa.array([record.config.get(name) for record in records])
+    for name in dict.fromkeys(name for record in records for name in record.spec.config):
+        column = pa.array([record.spec.config.get(name) for record in records])
         trials[name] = column.cast(pa.float64()) if pa.types.is_null(column.type) else column
     _write(folder, "trials", trials, live=True)
 
@@ -125,7 +102,7 @@ def unbeaten(costs: np.ndarray, scores: np.ndarray) -> np.ndarray:
     return order[scores[order] > best_before]
 
 
-def _front(records: list[TrialRecord]) -> set[int]:
+def _front(records: Sequence[TrialRecord]) -> set[int]:
     """The complete trials that are unbeaten for their size, or for their latency."""
     front: set[int] = set()
     for cost in ("parameters", "latency_ms"):

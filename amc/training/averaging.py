@@ -5,7 +5,8 @@ import copy
 import torch
 from torch import Tensor
 
-from amc.evaluation.classifier import Classifier
+from amc.models.classifier import Classifier
+from amc.system.torch_private import foreach_lerp_
 
 
 class Average:
@@ -23,7 +24,7 @@ class Average:
     def update(self, step: int) -> None:
         """After `step`, counted from 0."""
         if self._share:
-            torch._foreach_lerp_(*self._pairs, 1 / (1 + self._share * step))
+            foreach_lerp_(*self._pairs, 1 / (1 + self._share * step))
 
     def state(self) -> dict[str, Tensor]:
         return self.classifier.state_dict() if self._share else {}

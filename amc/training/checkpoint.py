@@ -11,7 +11,7 @@ from torch import Tensor
 
 from amc.errors import StorageError, UserError
 from amc.storage import FORMAT_VERSION, Folder
-from amc.training.job import Evaluation
+from amc.training.report import Evaluation
 
 Tensors = dict[str, Tensor]
 

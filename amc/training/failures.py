@@ -4,10 +4,10 @@ import re
 
 import torch
 
-from amc.console import one_line
 from amc.errors import StorageError, UserError
-from amc.training.job import Outcome
+from amc.system.console import one_line
 from amc.training.peers import PeerLostError
+from amc.training.report import Outcome
 
 _NO_MEMORY = re.compile(r"can't allocate memory|CUDA.{0,10}: out of memory|CU[A-Z_]+_ALLOC(ATION)?_FAILED")
 """Only torch's own allocator raises OutOfMemoryError. CUDA and its libraries say it in words."""

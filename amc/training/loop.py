@@ -10,20 +10,23 @@ from enum import Enum, auto
 import numpy as np
 import torch
 
+from amc.data.batches import Batch, Feed, epoch_order
 from amc.data.dataset import Dataset
 from amc.data.source import Ids
 from amc.errors import UserError
-from amc.evaluation.classifier import Classifier
 from amc.evaluation.metrics import Scores, confusion_matrix
-from amc.memory import keep_freed_memory
+from amc.models.base import Config
+from amc.models.classifier import Classifier
+from amc.models.own import remember
+from amc.system.memory import keep_freed_memory
 from amc.training.averaging import Average
 from amc.training.checkpoint import Checkpoint, State, Tensors
-from amc.training.fast_path import FastPath
-from amc.training.feed import Batch, Feed, epoch_order
-from amc.training.job import Evaluation, Job, Outcome, Report, best_of
-from amc.training.lane import Lane
+from amc.training.gpu.fast_path import FastPath
+from amc.training.gpu.lane import Lane
 from amc.training.peers import ALONE, PEER_TIMEOUT, PeerLostError, Peers
+from amc.training.report import Evaluation, Outcome, Report, best_of
 from amc.training.schedule import learning_rate
+from amc.training.spec import TrainingSpec
 from amc.training.step import Step
 from amc.training.validation import Validation
 
@@ -55,12 +58,24 @@ def training_pool(dataset: Dataset, train: Ids, min_train_snr: float | None) -> 
     return pool
 
 
+def check_trainable(config: Config, dataset: Dataset, train: Ids, workers: int) -> None:
+    training_pool(dataset, train, config.min_train_snr)
+    if config.batch_size < 2 * workers:
+        raise UserError(f"batch_size={config.batch_size} leaves under two frames for each of {workers} workers.")
+
+
+def untrained(spec: TrainingSpec, dataset: Dataset) -> Classifier:
+    if spec.code is not None:
+        remember(spec.code)
+    return Classifier(spec.model, spec.config, dataset.length, dataset.classes)
+
+
 class Training:
     """Continues from `checkpoint` if that exists. It sees no test frame."""
 
     def __init__(
         self,
-        job: Job,
+        spec: TrainingSpec,
         feed: Feed,
         lane: Lane,
         checkpoint: Checkpoint | None = None,
@@ -68,16 +83,16 @@ class Training:
         peers: Peers = ALONE,
     ) -> None:
         keep_freed_memory()
-        self.job, self.feed, self.lane, self._checkpoint = job, feed, lane, checkpoint
+        self.spec, self.feed, self.lane, self._checkpoint = spec, feed, lane, checkpoint
         self._peers = peers
         self._began = time.monotonic()
-        dataset, parts = feed.dataset, feed.split(job.split)
-        self._pool = training_pool(dataset, parts["train"], job.config["min_train_snr"])
-        self.epoch_frames = job.epoch_frames or len(parts["train"])
-        self.steps_per_epoch = -(-self.epoch_frames // job.config["batch_size"])
+        dataset, parts = feed.dataset, feed.split(spec.split)
+        self._pool = training_pool(dataset, parts["train"], spec.config["min_train_snr"])
+        self.epoch_frames = spec.epoch_frames or len(parts["train"])
+        self.steps_per_epoch = -(-self.epoch_frames // spec.config["batch_size"])
         self.steps_done = 0
         self.waiting_seconds = 0.0
-        """For frames and checkpoints, in this sitting."""
+        """For frames and checkpoints, since it was last started."""
         self.history: list[Evaluation] = []
         self.best_weights: Tensors = {}
         self._stop_asked = self._stopping = False
@@ -86,13 +101,15 @@ class Training:
         self._saved_at = self._began
         self._saving: Future[None] | None = None
         with lane.active():
-            lane.seed(job.seed, "weights")
-            self.classifier = Classifier.untrained(job, dataset).to(lane.device)
-            self.step = Step(self.classifier, lane.device, peers, job.bfloat16)
+            lane.seed(spec.seed, "weights")
+            self.classifier = untrained(spec, dataset).to(lane.device)
+            if spec.init:
+                self.classifier.start_from(Classifier.load(spec.init))
+            self.step = Step(self.classifier, lane.device, peers, spec)
             self._average = Average(self.classifier, lane.device)
-            val = job.scored(parts["val"], dataset.snrs)[peers.share]
+            val = spec.scored(parts["val"], dataset.snrs)[peers.share]
             self.validation = Validation(self._average.classifier, feed, val, bfloat16=self.step.bfloat16)
-            self.path = FastPath(job, lane, self.step, self.validation)
+            self.path = FastPath(spec, lane, self.step, self.validation)
             if checkpoint and (state := checkpoint.load()):
                 self._restore(state)
         self._ticks = self._run()
@@ -110,7 +127,7 @@ class Training:
     def finished(self) -> bool:
         epochs, patience = len(self.history), self.classifier.config.patience
         stalled = bool(patience and epochs) and epochs - best_of(self.history).epoch >= patience
-        return epochs >= self.job.epochs or stalled
+        return epochs >= self.spec.epochs or stalled
 
     def advance(self) -> Tick:
         """Do the next small piece of work, without ever waiting for the device."""
@@ -140,7 +157,8 @@ class Training:
         """Without an `outcome`, that of a training which has ended."""
         return Report(
             outcome=outcome or ("complete" if self.finished else "interrupted"),
-            evaluations=list(self.history),
+            # The last epoch comes with the end, so that no scheduler stops it before its weights are saved.
+            history=self.history[: -1 if outcome == "running" and self.finished else None],
             frames=self.frames_done,
             seconds=self.seconds,
             waiting_seconds=self.waiting_seconds,
@@ -169,7 +187,7 @@ class Training:
 
     def _train_epoch(self) -> Iterator[Tick]:
         config, epoch = self.classifier.config, len(self.history)
-        ids, weights = epoch_order(self._pool, self.epoch_frames, config.batch_size, self.job.seed, epoch)
+        ids, weights = epoch_order(self._pool, self.epoch_frames, config.batch_size, self.spec.seed, epoch)
         mine = slice(self.steps_done - epoch * self.steps_per_epoch, None), self._peers.share
         for block in self._waited_for(self.feed.blocks(ids[mine], weights[mine])):
             for batch in block:
@@ -177,8 +195,8 @@ class Training:
                 if self._stopping:
                     return
                 self._stepped = True
-                lr = learning_rate(config, self.steps_done, self.steps_per_epoch, self.job.epochs)
-                self.path.step(batch, lr, self.job.seed, self.steps_done, self._peers.rank)
+                lr = learning_rate(config, self.steps_done, self.steps_per_epoch, self.spec.epochs)
+                self.path.step(batch, lr, self.spec.seed, self.steps_done, self._peers.rank)
                 self._average.update(self.steps_done)
                 self.steps_done += 1
                 yield from self._pace()

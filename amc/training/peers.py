@@ -7,7 +7,7 @@ import torch
 import torch.distributed as dist
 from torch import Tensor
 
-from amc.errors import UserError
+from amc.system.torch_private import foreach_copy_
 
 PEER_TIMEOUT = timedelta(minutes=10)
 """How long a worker waits for the others."""
@@ -42,7 +42,7 @@ class Peers:
         """Many tensors in one exchange."""
         flat = self.sum(torch.cat([tensor.flatten() for tensor in tensors]))
         parts = flat.split([tensor.numel() for tensor in tensors])
-        torch._foreach_copy_(tensors, [part.view_as(tensor) for part, tensor in zip(parts, tensors, strict=True)])
+        foreach_copy_(tensors, [part.view_as(tensor) for part, tensor in zip(parts, tensors, strict=True)])
 
     def any(self, *flags: bool) -> list[bool]:
         """Whether any worker raises each flag. It goes from host to host, and does not wait for a GPU."""
@@ -50,8 +50,3 @@ class Peers:
 
 
 ALONE = Peers()
-
-
-def check_batch_size(batch_size: int, workers: int) -> None:
-    if batch_size < 2 * workers:
-        raise UserError(f"batch_size={batch_size} leaves under two frames for each of {workers} workers.")

@@ -5,20 +5,21 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from amc.evaluation.classifier import Classifier
-from amc.models.fusion import Fusion, fusing
-from amc.training.device import gains_from_bfloat16, is_gpu
-from amc.training.feed import Batch
+from amc.data.batches import Batch
+from amc.models.classifier import Classifier
+from amc.models.layers.fusion import Fusion, fusing
+from amc.system.device import gains_from_bfloat16, is_gpu
+from amc.system.torch_private import foreach_div_
+from amc.training.augmentation import augment
 from amc.training.peers import Peers
-from amc.training.transforms import augment
+from amc.training.spec import TrainingSpec
 
 
 class Step:
     """It never waits for the device."""
 
-    def __init__(self, classifier: Classifier, device: torch.device, peers: Peers, bfloat16: bool | None) -> None:
-        """Unless it is told, it uses `bfloat16` where the hardware gains from it."""
-        self.classifier, self._peers = classifier, peers
+    def __init__(self, classifier: Classifier, device: torch.device, peers: Peers, spec: TrainingSpec) -> None:
+        self.classifier, self._peers, self._extra_loss = classifier, peers, spec.extra_loss
         self.lr = torch.zeros((), device=device)
         self.loss_sum = torch.zeros((), device=device)
         """Weighted losses since it was last zeroed."""
@@ -30,7 +31,7 @@ class Step:
         self.optimizer = torch.optim.AdamW(
             groups, lr=self.lr, weight_decay=classifier.config.weight_decay, fused=True, capturable=is_gpu(device)
         )
-        wanted = gains_from_bfloat16(device) if bfloat16 is None else bfloat16
+        wanted = gains_from_bfloat16(device) if spec.bfloat16 is None else spec.bfloat16
         self.bfloat16 = wanted and classifier.network.takes_bfloat16
         self.fusion: Fusion | None = None
 
@@ -45,6 +46,8 @@ class Step:
             fusing(self.fusion),
         ):
             losses = self.classifier.network.loss(iq, batch.label, batch.snr)
+            if self._extra_loss:
+                losses = losses + self._extra_loss(self.classifier, batch._replace(iq=iq))
         loss = (losses * batch.weight).sum()
         loss.backward()
         loss = loss.detach()
@@ -57,7 +60,7 @@ class Step:
         """Sum the loss and gradients over the workers, and average BatchNorm's running statistics."""
         statistics = [buffer for name, buffer in self.classifier.named_buffers() if ".running_" in name]
         if statistics:
-            torch._foreach_div_(statistics, self._peers.size)
+            foreach_div_(statistics, self._peers.size)
         self._peers.sum_all([loss, *statistics, *(p.grad for p in self.parameters if p.grad is not None)])
 
     def state(self) -> dict[str, Tensor]:

@@ -8,11 +8,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from amc.data.batches import Feed
 from amc.data.source import Ids, spans
-from amc.evaluation.classifier import Classifier
 from amc.evaluation.scoring import scoring_batch
-from amc.training.device import is_gpu
-from amc.training.feed import Feed
+from amc.models.classifier import Classifier
+from amc.system.device import is_gpu
 
 
 class Validation:

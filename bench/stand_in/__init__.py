@@ -8,7 +8,7 @@ from pathlib import Path
 
 
 def environment(*faults: str) -> dict[str, str]:
-    """The variables under which a program uses the stand-in, and then imports the modules `faults`."""
+    """The variables under which a program uses the stand-in, and imports the modules `faults` if it trains."""
     paths = [str(Path(__file__).with_name("site")), str(Path(__file__).parents[2]), os.environ.get("PYTHONPATH")]
     return {
         "PYTHONPATH": os.pathsep.join(filter(None, paths)),

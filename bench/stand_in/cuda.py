@@ -9,7 +9,7 @@ from typing import Any
 import psutil
 import torch
 
-from amc.training import device
+from amc.system import device
 from bench.stand_in.graph import Graph
 
 

@@ -23,7 +23,7 @@ class Arm:
 
 
 @dataclass(frozen=True)
-class PaperExperiment:
+class Experiment:
     paper: Literal["ctgnet", "fct"]
     shows: str
     arms: dict[str, Arm]
@@ -55,7 +55,7 @@ _WIDE = {"window": 512, "stride": 512, "width": 512, "encoder_layers": 1}
 """Two wide tokens, as in a public project with FCT's two networks. They have the room to memorise frames."""
 
 EXPERIMENTS = {
-    "ctgnet-ablation": PaperExperiment(
+    "ctgnet-ablation": Experiment(
         "ctgnet",
         "Table 3: with and without windows; also a uniform adjacency in place of the learned one",
         {
@@ -65,7 +65,7 @@ EXPERIMENTS = {
         },
         quick=(1320 * 128, 2),
     ),
-    "ctgnet-windows": PaperExperiment(
+    "ctgnet-windows": Experiment(
         "ctgnet",
         "Figure 5: windows and strides",
         {
@@ -76,25 +76,25 @@ EXPERIMENTS = {
         },
         quick=(2200 * 128, 2),
     ),
-    "ctgnet-baselines": PaperExperiment(
+    "ctgnet-baselines": Experiment(
         "ctgnet",
         "Tables 4 and 5, Figures 6 to 8: CTGNet beside nine baselines",
         {model: Arm(model, {}, published) for model, published in _BASELINES.items()} | {"ctgnet": _CTGNET},
         quick=(2200 * 128, 2),
     ),
-    "fct-crossover": PaperExperiment(
+    "fct-crossover": Experiment(
         "fct",
         "Figure 7: the two experts and Ti-CNN by SNR, and the gate's value by SNR",
         {"lcnn": Arm("lcnn"), "ltransformer": Arm("ltransformer"), "ticnn": _TICNN, "fct": _FCT},
         quick=(3744 * 1024, 3),
     ),
-    "fct-baselines": PaperExperiment(
+    "fct-baselines": Experiment(
         "fct",
         "Table 1, Figures 8 to 10: FCT beside Ti-CNN and CCNN-Atten",
         {"ticnn": _TICNN, "ccnn-atten": Arm("ccnn-atten", {}, {"2018": Published(0.5792)}), "fct": _FCT},
         quick=(3744 * 1024, 3),
     ),
-    "fct-leak": PaperExperiment(
+    "fct-leak": Experiment(
         "fct",
         "Whether frames drawn with replacement before the split explain FCT's published 84%",
         {

@@ -2,6 +2,7 @@
 
 import math
 import statistics
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,17 +10,17 @@ import numpy as np
 import pandas as pd
 import torch
 
-from amc.data.catalog import LAYOUTS
+from amc.data.catalog import RADIOML
 from amc.data.dataset import NOT_RADIOML, Dataset
 from amc.data.source import Ids, spans
-from amc.models.fct import FCT
+from amc.models.networks.fct import FCT
 from amc.reports import scores
 from amc.reports.document import Document, Picture, Table
 from amc.reports.plotting import lines
 from amc.reports.runs import method
-from amc.reports.trials import window_by_stride
 from amc.runs.run import Run
 from amc.runs.tables import TrialRecord
+from tune.analysis.figures import window_by_stride
 from tune.papers.experiments import EXPERIMENTS, Published
 from tune.papers.leak import by_exposure
 
@@ -32,12 +33,12 @@ _FORMATS = {
 
 
 @dataclass(frozen=True, kw_only=True)
-class Outcome:
+class Results:
     """Each dict is by arm."""
 
     name: str
     dataset: Dataset
-    records: dict[str, TrialRecord]
+    records: Mapping[str, TrialRecord]
     runs: dict[str, Run]
     """Of the arms that did not fail."""
     train: dict[str, Ids]
@@ -47,30 +48,30 @@ class Outcome:
     """To comparing with them."""
 
 
-def document(outcome: Outcome, command: str) -> Document:
-    runs, title = outcome.runs, LAYOUTS[outcome.radioml].title
-    results = pd.DataFrame([_row(outcome, name) for name in outcome.records]).dropna(axis=1, how="all")
+def document(found: Results, command: str) -> Document:
+    runs, title = found.runs, RADIOML[found.radioml].title
+    results = pd.DataFrame([_row(found, name) for name in found.records]).dropna(axis=1, how="all")
     parts: list[Table | Picture] = [
         Table("results", "Results on test", results, _FORMATS),
         *scores.accuracy_by_snr(runs),
     ]
     findings = [
-        f"Not comparable with the published values, which are on {title}: {outcome.objection}."
-        if outcome.objection
+        f"Not comparable with the published values, which are on {title}: {found.objection}."
+        if found.objection
         else f"The published values are on {title}, and were chosen on its test frames. Ours were on validation.",
-        *([f"This is {NOT_RADIOML}."] if outcome.dataset.synthetic else []),
-        *(f"{name} failed: {record.error}" for name, record in outcome.records.items() if record.error),
+        *([f"This is {NOT_RADIOML}."] if found.dataset.synthetic else []),
+        *(f"{name} failed: {record.error}" for name, record in found.records.items() if record.error),
     ]
-    if outcome.name == "ctgnet-windows":
+    if found.name == "ctgnet-windows":
         grid = [
             run.summary["config"] | {"status": "complete", "test": run.summary["test_accuracy"]}
             for run in runs.values()
         ]
         parts += window_by_stride(pd.DataFrame(grid), "test")
-    if outcome.name == "fct-crossover" and "fct" in runs and outcome.dataset.snr_levels:
-        parts += _gate(runs["fct"], outcome.dataset)
-    if outcome.name == "fct-leak":
-        exposure = by_exposure(runs, outcome.train)
+    if found.name == "fct-crossover" and "fct" in runs and found.dataset.snr_levels:
+        parts += _gate(runs["fct"], found.dataset)
+    if found.name == "fct-leak":
+        exposure = by_exposure(runs, found.train)
         parts.insert(1, Table("leak", "What the leak adds", exposure, dict.fromkeys(exposure.columns[1:], ".1%")))
         findings += [
             f"{row.arm}: {row.test_frames_in_training:.0%} of its test frames were trained on. It scores "
@@ -78,11 +79,11 @@ def document(outcome: Outcome, command: str) -> Document:
             for row in exposure[exposure.test_frames_in_training > 0].itertuples()
         ]
     return Document(
-        title=f"{outcome.name} on {outcome.dataset.name}",
+        title=f"{found.name} on {found.dataset.name}",
         findings=findings,
         parts=[*parts, scores.confusion_by_run(runs)],
         method=[
-            f"{EXPERIMENTS[outcome.name].shows}. Each arm is one seed, on {len(outcome.dataset.ids):,} frames.",
+            f"{EXPERIMENTS[found.name].shows}. Each arm is one seed, on {len(found.dataset.ids):,} frames.",
             *method(next(iter(runs.values())).summary),
             "Megabytes are those of the float32 weights. A step is timed among the arms that share its machine, "
             "and the paper's were timed on other hardware.",
@@ -91,9 +92,9 @@ def document(outcome: Outcome, command: str) -> Document:
     )
 
 
-def _row(outcome: Outcome, name: str) -> dict[str, Any]:
-    record, summary = outcome.records[name], outcome.runs[name].summary if name in outcome.runs else {}
-    published = EXPERIMENTS[outcome.name].arms[name].published.get(outcome.radioml, Published(math.nan))
+def _row(found: Results, name: str) -> dict[str, Any]:
+    record, summary = found.records[name], found.runs[name].summary if name in found.runs else {}
+    published = EXPERIMENTS[found.name].arms[name].published.get(found.radioml, Published(math.nan))
     return {
         "arm": name,
         **{score: summary.get(f"test_{score}") for score in ("accuracy", "f1", "recall")},
@@ -102,7 +103,7 @@ def _row(outcome: Outcome, name: str) -> dict[str, Any]:
         "seconds_per_step": statistics.median(e.seconds_per_step for e in record.history) if record.history else None,
         "epochs": len(record.history),
         **{f"published_{score}": value for score, value in published._asdict().items()},
-        "comparable": outcome.objection is None,
+        "comparable": found.objection is None,
     }
 
 

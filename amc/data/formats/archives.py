@@ -8,9 +8,10 @@ from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 from typing import IO
 
-from amc.console import progress
-from amc.data.disk import require_space
+from amc.data.formats.signatures import damage
 from amc.errors import UserError
+from amc.system.cache import require_space
+from amc.system.console import progress
 
 MAX_EXPANSION = 1_000
 """Of the archive's size. Samples of radio signals compress about fivefold at best."""
@@ -27,7 +28,11 @@ def unpack(archive: Path, target: Path) -> Path:
     """Copy the archive's regular files into the folder `target`. Links and devices are passed over."""
     allowance = allowed_size(archive)
     target.mkdir(parents=True, exist_ok=True)
-    with archive.open("rb") as file, progress(f"Unpacking {archive.name}", archive.stat().st_size) as advance:
+    with (
+        archive.open("rb") as file,
+        progress(f"Unpacking {archive.name}", archive.stat().st_size) as advance,
+        damage("archive", tarfile.TarError, zipfile.BadZipFile, EOFError, zlib.error, lzma.LZMAError, OSError),
+    ):
         try:
             for number, (name, length, member) in enumerate(_members(file)):
                 inside = PurePosixPath(name.replace("\\", "/"))
@@ -45,10 +50,6 @@ def unpack(archive: Path, target: Path) -> Path:
                         advance(file.tell())
         except NotImplementedError as error:
             raise UserError(f"The archive cannot be read ({error}). Unpack it yourself.") from None
-        except (tarfile.TarError, zipfile.BadZipFile, EOFError, zlib.error, lzma.LZMAError, OSError) as error:
-            if getattr(error, "errno", None):  # the disk's fault, not the archive's
-                raise
-            raise UserError(f"The archive is truncated or damaged ({error}). Download it again.") from None
     return target
 
 

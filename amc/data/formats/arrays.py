@@ -6,11 +6,11 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from amc.console import note
-from amc.data.catalog import LAYOUTS
+from amc.data.catalog import RADIOML
 from amc.data.options import Reading
 from amc.data.source import MAX_CLASSES, MAX_FRAMES, Frames, Source, part_spans, spans
 from amc.errors import UserError
+from amc.system.console import note
 
 _NAMES = {
     "iq": ("x", "data", "iq", "signals", "samples"),
@@ -127,11 +127,11 @@ def _labels(array: Array, frames: int, length: int, listed: tuple[str, ...] | No
         raise UserError("Its labels are neither names nor whole numbers. Name the right array with --label-key.")
     numbers = present.astype(int)
     columns = int(np.prod(array.shape)) // frames
-    right_2018 = LAYOUTS["2018"].classes
+    right_2018 = RADIOML["2018"].classes
     if listed and list(listed[:4]) == _WRONG_2018_ORDER and sorted(listed) == sorted(right_2018):
         note("The class names are in the order of RadioML 2018's classes.txt, which is wrong. Using the right order.")
         listed = right_2018
-    elif not listed and columns == len(right_2018) and length == LAYOUTS["2018"].length:
+    elif not listed and columns == len(right_2018) and length == RADIOML["2018"].length:
         listed = right_2018
     if not listed:
         return [str(number) for number in numbers], labels

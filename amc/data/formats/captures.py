@@ -1,9 +1,11 @@
 """Cutting labelled captures into frames that can be split without leaking."""
 
+import os
 from collections import defaultdict
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
 from functools import partial
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -40,6 +42,40 @@ class Segment:
     start: int
     count: int
     read: Callable[[int, int], np.ndarray]
+
+
+def labels_from_folders(names: list[str]) -> dict[str, str]:
+    """A recording's class is the first folder in its path that the recordings do not all share."""
+    root = os.path.commonpath([Path(name).parent for name in names]) if names else ""
+    paths = {name: Path(name).relative_to(root).parts for name in names}
+    return {name: parts[0] for name, parts in paths.items() if len(parts) > 1 and not parts[0].endswith(".sigmf")}
+
+
+def labelled_segments(recording: Recording, folder_label: str | None) -> Iterator[Segment]:
+    """By its annotations' `core:label` or, lacking those, by its folder."""
+    name = recording.name
+    (*captures, total), offset = recording.edges, recording.metadata["global"].get("core:offset", 0)
+    whole = Segment(recording=name, label=folder_label or "", start=0, count=total, read=recording.read)
+    labelled = [note for note in recording.metadata.get("annotations", ()) if note.get("core:label")]
+    if not labelled:
+        if not folder_label:
+            raise UserError(
+                f"{name} has no class. Put each class in a folder named for it, or give SigMF a core:label."
+            )
+        yield whole
+    end, previous = 0, ""
+    for note in sorted(labelled, key=lambda note: note["core:sample_start"]):
+        start, label = note["core:sample_start"] - offset, str(note["core:label"])
+        # Without a count, an annotation runs to the end of its capture.
+        stop = start + note.get("core:sample_count", min((c for c in captures if c > start), default=total) - start)
+        if start < 0 or stop > total:
+            raise UserError(f"{name} is truncated: it has {total:,} samples, and an annotation ends at {stop:,}.")
+        if start < end and label != previous:
+            raise UserError(f"In {name}, {previous} and {label} overlap at sample {start:,}. A frame has one class.")
+        edges = [max(start, end), *(c for c in captures if max(start, end) < c < stop), stop]
+        for first, last in pairwise(edges):  # No frame spans a break in the recording.
+            yield replace(whole, label=label, start=first, count=max(0, last - first))
+        end, previous = max(end, stop), label
 
 
 def cut(segments: list[Segment], reading: Reading) -> Source:

@@ -9,12 +9,12 @@ from typing import Any
 import h5py
 import numpy as np
 
-from amc.console import note
-from amc.data.disk import require_space
 from amc.data.formats.archives import allowed_size
 from amc.data.formats.arrays import Array
 from amc.data.formats.signatures import damage
 from amc.errors import UserError
+from amc.system.cache import require_space
+from amc.system.console import note
 
 
 @dataclass

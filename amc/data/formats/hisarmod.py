@@ -5,9 +5,9 @@ from pathlib import Path
 
 import numpy as np
 
-from amc.console import progress
 from amc.data.source import Frames, Source, spans
 from amc.errors import UserError
+from amc.system.console import progress
 
 _FAMILIES = (
     ("BPSK", "QPSK", "8PSK", "16PSK", "32PSK", "64PSK"),

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from amc.console import progress
 from amc.data.formats.archives import allowed_size
 from amc.data.formats.arrays import Array
 from amc.data.formats.signatures import damage
 from amc.errors import UserError
+from amc.system.console import progress
 
 _RAGGED = "Its frames differ in length, or some are missing."
 

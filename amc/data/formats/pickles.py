@@ -18,9 +18,9 @@ from typing import IO, Any
 
 import numpy as np
 
-from amc.console import progress
 from amc.data.source import Frames, Source, part_spans, spans
 from amc.errors import UserError
+from amc.system.console import progress
 
 _EXPECTED = "A RadioML pickle is a dict from (class, SNR) to an array of shape (frames, 2, length)."
 

@@ -1,14 +1,11 @@
-"""Raw captures, interleaved I and Q without a header, in a folder for each class."""
+"""Raw captures, interleaved I and Q without a header."""
 
-import os
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 
-from amc.data.formats.captures import Recording, Segment, cut
-from amc.data.options import Reading
-from amc.data.source import Source
+from amc.data.formats.captures import Recording
 from amc.errors import UserError, unknown
 
 _FORMATS = {"cf32": ("<f4", 0.0, 1), "cs16": ("<i2", 0.0, 2**15), "cs8": ("i1", 0.0, 2**7), "cu8": ("u1", 127.5, 2**7)}
@@ -46,27 +43,6 @@ def open_raw(file: Path, name: str, sample_format: str | None) -> Recording:
             "captures": [{"core:sample_start": 0}],
         },
     )
-
-
-def read_raw(files: list[Path], folder: Path, reading: Reading) -> Source:
-    files = list(filter(may_hold_samples, files))
-    labels = labels_from_folders(files)
-    segments = []
-    for file in files:
-        whole = open_raw(file, str(file.relative_to(folder)), reading.sample_format)
-        if file not in labels:
-            raise UserError(f"{whole.name} has no class. Put the captures of each class in a folder named for it.")
-        segments.append(
-            Segment(recording=whole.name, label=labels[file], start=0, count=whole.edges[-1], read=whole.read)
-        )
-    return cut(segments, reading)
-
-
-def labels_from_folders(files: list[Path]) -> dict[Path, str]:
-    """A file's class is the first folder in its path that the files do not all share."""
-    root = os.path.commonpath([file.parent for file in files]) if files else ""
-    paths = {file: file.relative_to(root).parts for file in files}
-    return {file: parts[0] for file, parts in paths.items() if len(parts) > 1 and not parts[0].endswith(".sigmf")}
 
 
 def _read(path: Path, form: str, start: int, count: int) -> np.ndarray:

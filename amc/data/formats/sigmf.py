@@ -1,27 +1,16 @@
-"""SigMF recordings, labelled by their annotations' `core:label` or, lacking those, by their folder."""
+"""SigMF recordings."""
 
 import json
 import warnings
-from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import replace
 from functools import lru_cache, partial
-from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from amc.data.formats.captures import Recording, Segment, cut
-from amc.data.formats.raw import labels_from_folders
-from amc.data.options import Reading
-from amc.data.source import Source
+from amc.data.formats.captures import Recording
 from amc.errors import UserError
-
-
-def read_sigmf(metas: list[Path], folder: Path, reading: Reading) -> Source:
-    labels = labels_from_folders(metas)
-    return cut([s for meta in metas for s in _segments(meta, str(meta.relative_to(folder)), labels.get(meta))], reading)
 
 
 def sigmf_files(meta: Path) -> list[Path]:
@@ -65,30 +54,6 @@ def open_sigmf(meta: Path, name: str) -> Recording:
         read=partial(_read, meta),
         metadata=_metadata(meta),
     )
-
-
-def _segments(meta: Path, name: str, folder_label: str | None) -> Iterator[Segment]:
-    recording = open_sigmf(meta, name)
-    (*captures, total), offset = recording.edges, recording.metadata["global"].get("core:offset", 0)
-    whole = Segment(recording=name, label=folder_label or "", start=0, count=total, read=recording.read)
-    labelled = [note for note in recording.metadata.get("annotations", ()) if note.get("core:label")]
-    if not labelled:
-        if not folder_label:
-            raise UserError(f"{name} has no class. Give its annotations a core:label, or use a folder for each class.")
-        yield whole
-    end, previous = 0, ""
-    for note in sorted(labelled, key=lambda note: note["core:sample_start"]):
-        start, label = note["core:sample_start"] - offset, str(note["core:label"])
-        # Without a count, an annotation runs to the end of its capture.
-        stop = start + note.get("core:sample_count", min((c for c in captures if c > start), default=total) - start)
-        if start < 0 or stop > total:
-            raise UserError(f"{name} is truncated: it has {total:,} samples, and an annotation ends at {stop:,}.")
-        if start < end and label != previous:
-            raise UserError(f"In {name}, {previous} and {label} overlap at sample {start:,}. A frame has one class.")
-        edges = [max(start, end), *(c for c in captures if max(start, end) < c < stop), stop]
-        for first, last in pairwise(edges):  # No frame spans a break in the recording.
-            yield replace(whole, label=label, start=first, count=max(0, last - first))
-        end, previous = max(end, stop), label
 
 
 def _read(meta: Path, start: int, count: int) -> np.ndarray:

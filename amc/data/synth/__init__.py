@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from amc.data.catalog import LAYOUTS
+from amc.data.catalog import RADIOML
 from amc.data.source import MAX_FRAMES, Frames, Source, spans
 from amc.data.synth.channel import Channel, add_noise, unit_power
 from amc.data.synth.modulators import MODULATORS
@@ -29,9 +29,9 @@ def make_frames(modulation: str, snr: float, frames: int, length: int, seed: int
 
 def synthetic_source(shape: str, per_cell: int | None = None, seed: int = 0) -> Source:
     """Every class and SNR of the RadioML dataset `shape`, with `per_cell` frames for each pair."""
-    if shape not in LAYOUTS:
-        raise unknown("synthetic dataset", shape, LAYOUTS)
-    layout = LAYOUTS[shape]
+    if shape not in RADIOML:
+        raise unknown("synthetic dataset", shape, RADIOML)
+    layout = RADIOML[shape]
     per_cell = layout.per_cell if per_cell is None else per_cell
     cells = [(name, snr) for name in layout.classes for snr in layout.snrs]
     if not 1 <= per_cell <= MAX_FRAMES // len(cells):
@@ -53,7 +53,7 @@ def synthetic_source(shape: str, per_cell: int | None = None, seed: int = 0) -> 
 
 
 def _make_part(shape: str, batches: list[tuple[str, int, int, int]], seed: int) -> Frames:
-    length = LAYOUTS[shape].length
+    length = RADIOML[shape].length
     iq = np.concatenate([make_frames(name, snr, n, length, seed, number) for name, snr, n, number in batches])
     if shape.startswith("2016"):  # whose frames have magnitudes that sum to one
         iq /= np.hypot(iq[:, 0], iq[:, 1]).sum(1)[:, None, None]

@@ -1,0 +1,131 @@
+"""`amc train`: one training, written as a run of one trial."""
+
+import itertools
+import os
+import threading
+from collections.abc import Callable
+from contextlib import ExitStack, closing
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import torch
+
+from amc import cluster
+from amc.data.dataset import MANIFEST, Dataset
+from amc.data.options import Data
+from amc.data.prepare import Location, open_dataset
+from amc.data.sharing import share
+from amc.data.splits import Split
+from amc.errors import UserError
+from amc.models import configure, own, parse_settings, short_name
+from amc.options import TrainOptions
+from amc.reports.runs import run_report
+from amc.runs.lock import CHECKPOINTS, IDENTITY, claim, identify
+from amc.runs.run import ABOUT, SUMMARY, Run, describe_run
+from amc.runs.tables import TrialRecord, check_names, write_trials
+from amc.runs.winner import score_on_test, write_winner
+from amc.storage import Folder
+from amc.system.console import Notices, note, progress
+from amc.system.device import describe, is_gpu, local_device
+from amc.system.signals import on_interrupt
+from amc.training.checkpoint import Checkpoint
+from amc.training.loop import check_trainable
+from amc.training.report import Report
+from amc.training.spec import TrainingSpec
+from amc.workers.readiness import worth_compiling
+from amc.workers.resources import Device, check_nodes_reach, choose_device
+from amc.workers.retries import Retries
+from amc.workers.worker import Setup, Worker
+
+
+def train(model: str, data: Location | Data | Dataset, out: Location, **keywords: Any) -> Run:
+    """Train `model`, keep its best epoch on validation, and score that on test.
+
+    The keywords are the fields of `TrainOptions`. The same call again continues an interrupted training.
+    """
+    options = TrainOptions(model=model, data=data, out=f"{out}-again", **keywords)
+    model, split, folder = own.adopt(model), Split.parse(options.split, options.split_seed), Folder.at(out)
+    fixed = parse_settings(model, options.settings or {})
+    with cluster.session(options.address), ExitStack() as stack:
+        dataset = open_dataset(data)
+        config, train_ids = configure(model, fixed, dataset.length), split.ids(dataset)["train"]
+        check_trainable(config, dataset, train_ids, options.workers)
+        if code := own.source_of(model):
+            check_names(config.model_dump())
+            own.rehearse(model, fixed, dataset.length, len(dataset.classes))
+        options = replace(options, settings=fixed, epochs=(epochs := options.epochs or config.default_epochs))
+        lengths: dict[str, Any] = {"epochs": epochs, "epoch_frames": len(train_ids)}
+        spec = TrainingSpec(
+            model=model, config=config.model_dump(), seed=options.seed, split=split, code=code, **lengths
+        )
+        identity = identify("amc train", model, dataset, split) | options.identity() | {"--set": spec.config}
+        check_claim = stack.enter_context(claim(folder, identity, defaults=config.model_construct().model_dump()))
+        if folder.has(SUMMARY):
+            note(f"{folder} already holds this training, finished.")
+            return Run.open(out)
+        about = describe_run(data, dataset, split) | {
+            "model": model,
+            "command": options.command("amc train", options.model),
+        }
+        folder.write_json(ABOUT, about)
+        checkpoint = Checkpoint(folder / CHECKPOINTS, "trial-0.safetensors")
+        worker = stack.enter_context(closing(Worker(_setup(options, dataset, folder, spec, stack))))
+        hardware = worker.call(lambda feed: describe(feed.device))
+        record = _follow(worker, spec, checkpoint, folder, check_claim)
+        test = worker.call(partial(score_on_test, spec, checkpoint))
+        check_claim()
+        details = about | {"hardware": [hardware], "workers": options.workers}
+        return write_winner(folder, dataset, record, checkpoint, test, details, lambda run: run_report(run).html())
+
+
+def _setup(options: TrainOptions, dataset: Dataset, folder: Folder, spec: TrainingSpec, stack: ExitStack) -> Setup:
+    """One device of this machine needs no Ray."""
+    if options.workers == 1 and not (options.address or os.environ.get("RAY_ADDRESS")):
+        device = Device(gpu=is_gpu(local_device(options.device)), threads=torch.get_num_threads())
+        return Setup(
+            data=share(dataset, folder, other_machines=False), device=device, compiled_for=worth_compiling(spec)
+        )
+    stack.enter_context(cluster.connect())
+    device = choose_device(options.device, options.workers, at_once=1)
+    data = share(dataset, folder, other_machines=cluster.joined())
+    device.wait_for(options.workers)
+    check_nodes_reach((folder, IDENTITY), (data.folder, MANIFEST))
+    return Setup(data=data, device=device, team=options.workers)
+
+
+def _follow(
+    worker: Worker, spec: TrainingSpec, checkpoint: Checkpoint, folder: Folder, check_claim: Callable[[], None]
+) -> TrialRecord:
+    """Train to the end, keeping the screen and the tables current."""
+    interrupted, notice, retries, keys = threading.Event(), Notices(), Retries(), map(str, itertools.count())
+    record, report = TrialRecord(trial=0, spec=spec, status="running"), Report(outcome="lost")
+    total = spec.epochs * (spec.epoch_frames or 0)
+    with progress(f"Training {short_name(spec.model)}", total) as advance, on_interrupt(interrupted.set):
+        while report.outcome == "running" or (report.outcome == "lost" and not interrupted.is_set()):
+            if report.outcome == "lost":
+                worker.start(key := next(keys), retries.applied(spec), checkpoint)
+            elif interrupted.is_set():
+                worker.stop()
+            report = worker.report(key, retries.epochs, timeout=0.1)
+            check_claim()
+            notice(report.step_fallback)
+            if report.parameters:
+                record = replace(record, history=report.history, **report.progress())
+                advance(report.frames)
+            if new := report.history[retries.epochs :]:
+                retries.reached(len(report.history))
+                write_trials(folder, [record])
+            for last in new:
+                scores = f"loss {last.train_loss:.4f}, validation {last.val_accuracy:.2%}"
+                note(f"epoch {last.epoch}/{spec.epochs}: {scores}, {last.frames_per_second:,.0f} frames/s")
+            if report.outcome == "lost" and (report := retries.after_loss(report.error, alone=True)).outcome == "lost":
+                note(f"A worker was lost, and the training continues from its checkpoint. {report.error}")
+    if report.outcome != "halted":
+        record = replace(
+            record, status="interrupted" if report.outcome == "lost" else report.outcome, error=report.error
+        )
+        write_trials(folder, [record])
+    if report.outcome != "complete":
+        raise KeyboardInterrupt if interrupted.is_set() else UserError(report.error)
+    return record

@@ -1,0 +1,1 @@
+"""Using a trained model: on captures, and as ONNX."""

@@ -1,1 +1,0 @@
-"""Classifying the frames of captures."""

@@ -1,0 +1,1 @@
+"""The fast path of a GPU: streams, CUDA graphs, and falling back."""

@@ -1,0 +1,36 @@
+"""What becomes of a training whose process dies."""
+
+from dataclasses import dataclass, replace
+
+from amc.training.report import Report
+from amc.training.spec import TrainingSpec
+
+_MOST_LOSSES = 3
+
+
+@dataclass
+class Retries:
+    """It continues from its checkpoint, in the end with eager steps, and fails if it never gets any further."""
+
+    epochs: int = 0
+    suspect: bool = False
+    """Whether its process has died since it last ended a new epoch."""
+    losses: int = 0
+    """Those of these deaths at which it had the process to itself."""
+    eager: bool = False
+
+    def applied(self, spec: TrainingSpec) -> TrainingSpec:
+        return spec.limited("eager", "A trial takes eager steps, since its process died twice.") if self.eager else spec
+
+    def reached(self, epoch: int) -> None:
+        if epoch > self.epochs:
+            self.epochs, self.suspect, self.losses = epoch, False, 0
+
+    def after_loss(self, cause: str | None, *, alone: bool) -> Report:
+        """`lost` if it is to be started again, and else `failed`."""
+        self.suspect, self.losses = True, self.losses + alone
+        self.eager |= self.losses == _MOST_LOSSES - 1
+        report = Report(outcome="lost", error=cause or "It most likely ran out of memory.")
+        if self.losses < _MOST_LOSSES:
+            return report
+        return replace(report, outcome="failed", error=f"Its process died {_MOST_LOSSES} times. {report.error}")

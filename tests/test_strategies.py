@@ -1,0 +1,117 @@
+"""The strategies, driven by a simulated clock and simulated trainings."""
+
+import heapq
+import math
+from collections import Counter
+
+import pytest
+
+from amc.data.splits import Split
+from amc.errors import UserError
+from amc.storage import Folder
+from amc.training.report import Evaluation
+from tune.commands.spaces import fit_spaces
+from tune.options import SearchOptions
+from tune.spaces.parser import read_spaces
+from tune.strategies.across_models import AcrossModels
+from tune.strategies.base import Situation
+from tune.strategies.budget import Capacity, Plan
+from tune.strategies.one_model import OneModel
+from tune.study.proposer import Proposer
+from tune.study.study import Study
+
+CAPACITY = Capacity(device="", lanes=1, train_speed=5000, val_speed=15000, score_speed=15000)
+CEILINGS = {"lagnet": 0.6, "ctgnet": 0.5, "ltransformer": 0.4, "gru": 0.3}
+SLOWNESS = {"ltransformer": 3}
+"""How much longer a model takes than its arithmetic suggests."""
+
+
+def strategy_for(model, toy, **options):
+    options = SearchOptions(model=model, settings={}, **options)
+    entries = {name: each for name, each in read_spaces(model, None, {}).items() if name in CEILINGS}
+    proposers = [Proposer(space, 0) for space in fit_spaces(entries, options, toy, Split().ids(toy)["train"])]
+    return (AcrossModels if model == "auto" else OneModel)(proposers, Plan(30, 100_000, 30_000, 30_000), options)
+
+
+def simulate(strategy, study, *, seconds=math.inf, trials=math.inf, slots=2):
+    """Returns when the last trial ended, and what the user was told."""
+    now, running, said = 0.0, [], []
+    while True:
+        while len(running) < slots and len(study.records) < trials:
+            situation = Situation(
+                capacity=CAPACITY,
+                slots=slots,
+                seconds=seconds,
+                seconds_left=seconds - now - strategy.closing_seconds(study, CAPACITY),
+                trials_left=trials - len(study.records),
+                winner_in_sight=bool(study.records),
+                notify=said.append,
+            )
+            if not (record := strategy.propose(study, situation)):
+                break
+            spec = study.add(record, strategy.spaces[record.spec.model]).spec
+            epoch = spec.epoch_frames / CAPACITY.train_speed + spec.val_frames / CAPACITY.val_speed
+            taken = spec.epochs * epoch * strategy.cost(spec) * SLOWNESS.get(spec.model, 1)
+            heapq.heappush(running, (now + taken, record.trial, taken))
+        if not running:
+            return now, " ".join(said)
+        now, number, taken = heapq.heappop(running)
+        spec = study.records[number].spec
+        for epoch in range(1, spec.epochs + 1):
+            score = (
+                CEILINGS[spec.model]
+                - abs(math.log10(spec.config["lr"]) + 2) / 100
+                - (epoch * spec.epoch_frames) ** -0.3
+            )
+            scores = {"train_loss": 1, "val_accuracy": score, "val_f1": score, "seconds": 0, "frames_per_second": 0}
+            study.evaluate(number, Evaluation(epoch=epoch, **scores))
+        study.note_progress(number, {"frames": spec.epochs * spec.epoch_frames, "seconds": taken})
+        study.finish(number, "complete")
+
+
+@pytest.fixture
+def study(tmp_path):
+    return Study(Folder.at(tmp_path))
+
+
+@pytest.mark.parametrize(("seconds", "slots"), [(120, 1), (600, 2), (3600, 4)])
+def test_auto_spends_its_time_on_the_best_model_and_ends_within_it(seconds, slots, toy, study):
+    ended, said = simulate(strategy_for("auto", toy, time=seconds), study, seconds=seconds, slots=slots)
+    assert 0.75 * seconds < ended <= seconds and "seconds: the better, the longer" in said
+    winner, spent = study.leaders[0], Counter()
+    assert (study.records[0].baseline, winner.spec.model, winner.rung) == ("paper", "lagnet", 2)
+    for record in study.records[1:]:
+        spent[record.spec.model] += record.seconds
+    assert spent["lagnet"] > 0.7 * spent.total()
+    tried = {record.spec.model for record in study.records if record.rung == 0}
+    assert all(model in tried or f"{model} is left out" in said for model in CEILINGS)
+    promoted = [(r.spec.config, r.rung) for r in study.records if r.rung]
+    assert all(promoted.count(each) == 1 for each in promoted)
+
+
+def test_auto_without_a_time_counts_frames_and_refuses_one_later(toy, study):
+    simulate(strategy_for("auto", toy), study, trials=24)
+    frames = {record.rung: record.frames for record in study.records}
+    assert len(study.records) == 24 and frames[2] == 4 * frames[1] == 16 * frames[0] == 3_000_000
+    with pytest.raises(UserError, match="Extend it with --trials"):
+        simulate(strategy_for("auto", toy, time=60), study, seconds=60)
+    with pytest.raises(UserError, match="no meaning"):
+        strategy_for("auto", toy, prune=False)
+
+
+@pytest.mark.parametrize("model", ["auto", "lagnet"])
+def test_a_strategy_made_anew_goes_on_as_the_old_one_would(model, toy, study, tmp_path):
+    unbroken, strategy = Study(Folder.at(tmp_path / "other")), strategy_for(model, toy)
+    for trials in (9, 14):
+        simulate(strategy, unbroken, trials=trials, slots=1)
+        simulate(strategy_for(model, toy), study, trials=trials, slots=1)
+        study.commit()
+        study = Study(Folder.at(tmp_path))
+    assert [record.spec for record in study.records] == [record.spec for record in unbroken.records]
+
+
+def test_one_model_starts_with_its_baselines_and_plans_all_trials_alike_within_the_time(toy, study):
+    ended, said = simulate(strategy_for("ctgnet", toy), study, seconds=300)
+    assert ended <= 300 and "cut from 30 of 100,000" in said
+    assert [record.baseline for record in study.records[:3]] == ["paper", "best known", None]
+    assert len({(r.spec.epochs, r.spec.epoch_frames, r.spec.val_frames, r.spec.seed) for r in study.records}) == 1

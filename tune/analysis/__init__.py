@@ -1,0 +1,1 @@
+"""What searches found: figures, intervals and reports."""

@@ -1,0 +1,173 @@
+"""`confirm`: whether a search's result holds on seeds that it has not seen."""
+
+import itertools
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from amc import cluster
+from amc.data.dataset import Dataset
+from amc.data.options import Data, Selection
+from amc.data.prepare import Location, open_dataset
+from amc.data.splits import Band, Split
+from amc.errors import UserError
+from amc.models import configure, own
+from amc.reports.document import Written
+from amc.reports.runs import tested_on
+from amc.runs.lock import identify
+from amc.runs.run import Run
+from amc.storage import Folder
+from amc.training.spec import TrainingSpec
+from tune.analysis.differences import Confirmed, Tested, confirmation_report
+from tune.commands.arms import Records, train_arms
+from tune.commands.report import check_replaceable, joint_folder, named_runs, replace_report
+from tune.execution.workload import Workload
+from tune.options import ConfirmOptions, Parallel
+from tune.spaces.parser import AUTO
+from tune.strategies.fixed import Fixed
+from tune.study.proposer import config_key
+from tune.study.records import REFERENCES, Record
+from tune.study.study import Study
+
+_FIRST_SEED = 1001
+"""Past the run's own."""
+
+
+def confirm(*runs: Location, **keywords: Any) -> Written:
+    """Retrain each run's finalists and its trial 0 on fresh seeds, choose on validation, and compare on test.
+
+    The trainings are kept in each run's confirm/, so that more seeds or another comparison reuse them.
+    """
+    options = ConfirmOptions(runs=runs, **keywords)
+    seeds, out = options.seeds, options.out
+    if seeds < 2:
+        raise UserError("--seeds must be 2 or more, since one seed shows no spread.")
+    named = named_runs(runs)
+    (first_name, first), *others = named.items()
+    for name, run in others:
+        if tested_on(run.summary) != tested_on(first.summary):
+            raise UserError(f"{name} and {first_name} differ in their dataset or split, so they cannot be compared.")
+    folder = (
+        Folder.at(out) if out else joint_folder("confirmations", list(named)) if others else first.folder / "confirm"
+    )
+    check_replaceable(folder)
+    contenders = {name: _contenders(run, options.finalists, options.code) for name, run in named.items()}
+    # Runs with different seeds of their own must still share the fresh ones, for the differences to be paired.
+    used = {run.summary["seed"] for run in named.values()}
+    fresh = list(itertools.islice((seed for seed in itertools.count(_FIRST_SEED) if seed not in used), seeds))
+    line = options.command("tune.confirm", *runs)
+
+    with cluster.session(options.address, dashboard=options.dashboard):
+        dataset = _dataset(first, options.data)
+        confirmed = [
+            _retrain(run, f"{name}: " if others else "", *contenders[name], fresh, dataset, options, line)
+            for name, run in named.items()
+        ]
+    document = confirmation_report(list(named), confirmed, first.summary, fresh)
+    document.commands.append(line)
+    return replace_report(document, folder)
+
+
+def _dataset(run: Run, data: Location | Data | Dataset | None) -> Dataset:
+    stored = run.data
+    try:
+        dataset = open_dataset(stored if data is None else data)
+    except UserError as error:
+        raise UserError(f"{error}{' Give the dataset of the run as --data.' * (data is None)}") from None
+    if dataset.selection == Selection():
+        dataset = dataset.select(stored.selection)
+    if dataset.fingerprint != run.summary["dataset"]["fingerprint"]:
+        raise UserError(f"{dataset.name} is not the dataset that {run.folder} was trained on. Give that as --data.")
+    return dataset
+
+
+def _contenders(run: Run, count: int, code: Location | None) -> tuple[dict[int, Record], Record | None]:
+    """The finalists by trial, each configuration once, and trial 0 where that stands for the paper."""
+    summary = run.summary
+    if "searched" not in summary:
+        model = own.with_code(summary["model"], code)
+        config = configure(model, summary["config"], summary["dataset"]["length"]).model_dump()
+        spec = TrainingSpec(model=model, config=config, epochs=summary["epochs"], epoch_frames=summary["epoch_frames"])
+        return {0: Record(trial=0, spec=spec)}, None
+    study = Study(run.folder)
+    if not study.leaders:
+        raise UserError(f"{run.folder} has lost its study.journal, which holds its trials.")
+
+    def with_code(record: Record, **changes: Any) -> Record:
+        own.source_of(model := own.with_code(record.spec.model, code))
+        return replace(record, spec=replace(record.spec, model=model, **changes))
+
+    best: dict[tuple[str, str], Record] = {}
+    for record in study.leaders:
+        best.setdefault((record.spec.model, config_key(record.spec.config)), record)
+    reference, paper, winner = None, study.records[0], study.leaders[0]
+    if paper.status == "complete" and paper.baseline in REFERENCES:
+        longer = max(1, winner.seconds / paper.seconds) if summary["model"] == AUTO else 1  # Its trial was a short one.
+        reference = with_code(paper, epochs=round(paper.spec.epochs * longer))
+    return {record.trial: with_code(record) for record in list(best.values())[:count]}, reference
+
+
+def _retrain(
+    run: Run,
+    prefix: str,
+    finalists: dict[int, Record],
+    reference: Record | None,
+    seeds: Sequence[int],
+    dataset: Dataset,
+    placement: Parallel,
+    line: str,
+) -> Confirmed:
+    summary, candidates = run.summary, finalists | ({0: reference} if reference else {})
+
+    def arms(number: int) -> list[str]:
+        return [f"trial-{number}-epochs-{candidates[number].spec.epochs}-seed-{seed}" for seed in seeds]
+
+    def validation(records: Records, number: int) -> float:
+        """A configuration that fails on some seed is out."""
+        done = [records[arm] for arm in arms(number)]
+        return (
+            float(np.mean([r.val_accuracy for r in done])) if all(r.status == "complete" for r in done) else -math.inf
+        )
+
+    def picked(records: Records) -> list[int]:
+        """Only these meet the test frames."""
+        chosen = max(finalists, key=lambda number: validation(records, number))
+        if validation(records, chosen) == -math.inf:
+            raise UserError(f"Every finalist failed on some seed. See {folder / 'trials.parquet'}.")
+        return [chosen, 0] if reference and chosen and validation(records, 0) > -math.inf else [chosen]
+
+    fresh = [
+        Record(trial=0, spec=replace(record.spec, seed=seed), arm=arm, latency_ms=record.latency_ms)
+        for number, record in candidates.items()
+        for seed, arm in zip(seeds, arms(number), strict=True)
+    ]
+    split, band = Split.parse(summary["split"], summary["split_seed"]), Band(*summary.get("objective_snr", ()))
+    folder = run.folder / "confirm" / "trainings"
+    records, tested = train_arms(
+        Workload(folder, dataset, split, Fixed(fresh), placement, band),
+        identify("tune.confirm", summary["model"], dataset, split),
+        {"data": summary["data"], "objective_snr": band, "command": line},
+        lambda records: [arm for number in picked(records) for arm in arms(number)],
+    )
+
+    def result(number: int) -> Tested:
+        tables = [tested[arm].predictions for arm in arms(number)]
+        hits = np.array([(t.true == t.predicted).to_numpy() for t in tables], np.float32)
+        title = f"trial {number}" + (f" ({reference.baseline})" if reference and not number else "")
+        return Tested(prefix + title, candidates[number].spec.model, validation(records, number), hits)
+
+    chosen, *rest = numbers = picked(records)
+    rows = [
+        {
+            "trial": f"{prefix}trial {number}",
+            "search_val_accuracy": run.trials.val_accuracy[number],
+            "val_accuracy": score if (score := validation(records, number)) > -math.inf else math.nan,
+            "chosen": number == numbers[0],
+            "models": str(tested[arms(number)[0]].folder / "best") if number in numbers else "",
+        }
+        for number in candidates
+    ]
+    return Confirmed(result(chosen), result(0) if rest else None, rows)

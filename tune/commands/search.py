@@ -1,0 +1,143 @@
+"""`search`: from the user's options to a finished run."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from time import monotonic
+from typing import Any
+
+from optuna.samplers import BaseSampler
+
+from amc import cluster
+from amc.data.catalog import RADIOML
+from amc.data.dataset import Dataset
+from amc.data.options import Data
+from amc.data.prepare import Location, open_dataset
+from amc.data.source import Ids
+from amc.data.splits import Band, Split
+from amc.errors import UserError, unknown
+from amc.models import MODELS, configure, network_class, own, short_name, typed_settings
+from amc.runs.lock import claim, identify
+from amc.runs.run import ABOUT, SUMMARY, Run, describe_run
+from amc.runs.tables import check_names
+from amc.runs.winner import write_winner
+from amc.storage import Folder, file_name
+from amc.system.console import note
+from amc.training.loop import check_trainable
+from tune.analysis.report import SearchRun, search_report
+from tune.commands.demo import demo_dataset
+from tune.commands.spaces import fit_spaces, flattened, stored_spaces
+from tune.execution import run_trials
+from tune.execution.workload import Workload
+from tune.execution.writer import RunWriter
+from tune.options import SearchOptions, parse_duration
+from tune.spaces.parser import AUTO, read_spaces
+from tune.strategies.across_models import AcrossModels
+from tune.strategies.base import stored_plan
+from tune.strategies.budget import Plan
+from tune.strategies.one_model import OneModel
+from tune.study.proposer import Proposer
+
+_DEFAULT_TRIALS, _DEMO_TIME = 50, "4m30s"
+
+
+def search(
+    model: str,
+    data: Location | Data | Dataset | None = None,
+    out: Location | None = None,
+    *,
+    scheduler: Any = None,
+    sampler: BaseSampler | None = None,
+    callbacks: Sequence[Any] = (),
+    began: float | None = None,
+    **keywords: Any,
+) -> Run:
+    """Search the hyperparameters of `model`, or continue the same search in `out`.
+
+    `scheduler` and `callbacks` are Ray Tune's, and `sampler` is Optuna's. The other keywords are the fields of
+    `SearchOptions`. `time` counts from `began`, a reading of `time.monotonic`, or else from this call.
+    """
+    began, options = began or monotonic(), SearchOptions(model=model, data=data, **keywords)
+    if options.trials is None and options.time is None:
+        options = replace(options, trials=_DEFAULT_TRIALS, time=_DEMO_TIME if data is None else None)
+    trials, seconds = options.trials or math.inf, parse_duration(options.time) if options.time else math.inf
+    band, split = (
+        Band(options.objective_min_snr, options.objective_max_snr),
+        Split.parse(options.split, options.split_seed),
+    )
+    if (model := own.adopt(model)) not in (AUTO, *MODELS) and not own.is_own(model):
+        raise unknown("model", model, [AUTO, *MODELS])
+    models, kind = (list(MODELS), AcrossModels) if model == AUTO else ([model], OneModel)
+    options = replace(options, settings=typed_settings(models, options.settings or {}))
+    entries = read_spaces(model, options.space, options.settings)
+    check_names(network_class(models[0]).Config.model_fields)
+    if own.is_own(model) and data is None:
+        own.rehearse(model, options.settings, RADIOML["2016a"].length, len(RADIOML["2016a"].classes))
+
+    with cluster.session(options.address, dashboard=options.dashboard):
+        dataset = demo_dataset(network_class(models[0]).DEMO) if data is None else open_dataset(data)
+        out = out or "runs/" + file_name(f"{short_name(model)}-{dataset.name}")
+        folder, ids = Folder.at(out), split.ids(dataset)
+        entries = (not options.space and stored_spaces(folder, model)) or entries
+        spaces = fit_spaces(entries, options, dataset, ids["train"])
+        paper = configure(spaces[0].model, spaces[0].config({}), dataset.length)
+        check_trainable(paper, dataset, ids["train"], options.workers)
+        sizes = len(ids["train"]), _count_in_band(band, dataset, ids["val"]), len(ids["test"])
+        proposers = [Proposer(space, options.seed, sampler) for space in spaces]
+        strategy = kind(proposers, Plan(options.epochs or paper.default_epochs, *sizes), options)
+        workload = Workload(folder, dataset, split, strategy, options, band, trials, seconds, scheduler, callbacks)
+        about = describe_run(data, dataset, split) | {
+            "model": model,
+            "command": replace(options, out=f"{out}-again").command("tune.search", options.model),
+            "searched": {space.model: list(space.distributions) for space in spaces},
+            "fixed": options.settings,
+            "objective_snr": band,
+            **vars(spaces[0].constraints),
+            **{name: type(given).__name__ for name, given in (("scheduler", scheduler), ("sampler", sampler)) if given},
+        }
+        identity = identify("tune.search", model, dataset, split) | options.identity()
+        with claim(folder, identity | {"--space": flattened(entries, model, options.settings)}) as check_claim:
+            writer = RunWriter(workload, began, check_claim)
+            if not (options.space or writer.study.get("spaces")):
+                writer.study.set("spaces", entries)
+            return _finished(writer) or _run(writer, about)
+
+
+def _count_in_band(band: Band, dataset: Dataset, val: Ids) -> int:
+    if count := int(band.holds(dataset.snrs[val]).sum()):
+        return count
+    levels = f"SNRs from {dataset.snr_levels[0]} to {dataset.snr_levels[-1]} dB" if dataset.snr_levels else "no SNRs"
+    raise UserError(f"The objective's band, {band}, holds no validation frame: {dataset.name} has {levels}.")
+
+
+def _finished(writer: RunWriter) -> Run | None:
+    """The run, if its limits leave nothing more to do."""
+    workload, ended = writer.workload, len(writer.study.records) - len(writer.study.unfinished())
+    if not workload.folder.has(SUMMARY):
+        return None
+    run = SearchRun.open(workload.folder.location)
+    spent = ended >= workload.trials or writer.seconds_before >= workload.seconds
+    same = all(getattr(workload, name) <= (limit or math.inf) for name, limit in run.summary["limits"].items())
+    if run.summary["trials_ended"] != ended or not (spent or same):
+        return None
+    note("This search is finished. A higher --trials or --time extends it.")
+    return run
+
+
+def _run(writer: RunWriter, about: dict[str, Any]) -> Run:
+    workload, study, folder = writer.workload, writer.study, writer.workload.folder
+    note(f"{'Continuing' if study.records else 'Starting'} the search in {folder}")
+    folder.write_json(ABOUT, about)
+    with run_trials(writer) as pool:
+        winner, plan = workload.bound(study.leaders[0]), stored_plan(study)
+        note(f"Scoring the winner, trial {winner.trial}, on test")
+        test = pool.score(winner.spec, checkpoint := workload.checkpoint(winner), plan.test_frames if plan else None)
+        limits = {"trials": workload.trials, "seconds": workload.seconds}
+        details = about | {
+            "trials_ended": len(study.records) - len(study.unfinished()),
+            "limits": {name: limit if limit < math.inf else None for name, limit in limits.items()},
+            "seconds": writer.seconds,
+            "hardware": sorted(pool.devices),
+        }
+        write_winner(folder, workload.dataset, winner, checkpoint, test, details, lambda run: search_report(run).html())
+    return SearchRun.open(folder.location)

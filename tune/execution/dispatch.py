@@ -1,0 +1,107 @@
+"""Which worker trains which trial, and where a trial goes when its worker is lost."""
+
+from collections.abc import Callable
+
+from amc.system.console import note
+from amc.training.report import Outcome
+from amc.workers.retries import Retries
+from tune.execution.pool import Member, Pool
+from tune.execution.workload import Workload
+from tune.study.records import Record
+from tune.study.study import Study
+
+
+class Dispatcher:
+    """A key is Tune's id for one attempt at a trial.
+
+    Nothing tells which of a process's trials brought it down, so each of them runs alone until it ends another epoch.
+    """
+
+    def __init__(self, workload: Workload, study: Study, pool: Pool) -> None:
+        self._workload, self._study, self._pool = workload, study, pool
+        self._waiting = study.unfinished()
+        self._active: dict[str, tuple[int, Member]] = {}
+        self._retries: dict[int, Retries] = {}
+        self._accompanied: set[str] = set()
+        self._uncapturable: dict[str, str] = {}
+        """The models that spoiled a process, each with the cause."""
+
+    @property
+    def running(self) -> set[int]:
+        return {number for number, _ in self._active.values()}
+
+    @property
+    def unfinished(self) -> int:
+        return len(self._active) + len(self._waiting)
+
+    def number(self, key: str) -> int:
+        return self._active[key][0]
+
+    def node(self, key: str) -> str | None:
+        capacity = self._active[key][1].capacity
+        return capacity.node if capacity else None
+
+    def start(self, key: str, new: float, propose: Callable[[Member, int], int | None]) -> tuple[Record, Member] | None:
+        """A waiting trial, or else one of up to `new` that `propose` can add, if a worker has room for it."""
+        self._pool.tend(self.unfinished + new)
+        suspects = self._suspects()
+        alone = self._pool.vacancy(empty=True) if suspects else None
+        if not (member := alone or self._pool.vacancy()):
+            return None
+        number = suspects[0] if alone else next((n for n in self._waiting if n not in suspects), None)
+        if number is not None:
+            self._waiting.remove(number)
+        elif (number := propose(member, self._pool.slots)) is None:
+            return None
+        record, self._active[key] = self._workload.bound(self._study.records[number]), (number, member)
+        member.trials.add(key)
+        member.closed = bool(alone)
+        if len(member.trials) > 1:
+            self._accompanied |= member.trials
+        spec = self._retries.setdefault(number, Retries(epochs=len(record.history))).applied(record.spec)
+        if cause := self._uncapturable.get(spec.model):
+            spec = spec.limited("eager", cause)
+        member.actor.start.remote(key, spec, self._workload.checkpoint(record))
+        return record, member
+
+    def reached(self, key: str, epoch: int) -> None:
+        """A suspect that is cleared makes way for the next, or else its worker takes other trials again."""
+        number, member = self._active[key]
+        self._retries[number].reached(epoch)
+        if member.closed and not self._retries[number].suspect:
+            if self._suspects() and member.capacity and member.capacity.lanes > 1:
+                member.actor.stop.remote(key)
+            else:
+                member.closed = False
+
+    def release(
+        self, key: str, outcome: Outcome | None, cause: str | None, *, stopping: bool
+    ) -> tuple[Outcome, str | None]:
+        """Returns how the trial has ended. If that is `lost` or `interrupted`, it waits to continue.
+
+        Without an `outcome`, it was the trial's own process that died, and not its worker.
+        """
+        number, member = self._active.pop(key)
+        record = self._study.records[number]
+        if outcome == "lost" or outcome is None:
+            member.spent |= outcome == "lost"
+            report = self._retries[number].after_loss(cause, alone=key not in self._accompanied)
+            outcome, cause = report.outcome, report.error
+            if outcome == "lost" and not stopping:
+                note(f"Trial {number} lost its process, and continues from its checkpoint. {cause}")
+        elif outcome == "interrupted" and not (stopping or member.closed):  # The worker stopped by itself.
+            if not member.spent:
+                note("A failed capture has spoiled a GPU's process. Its trials move to a new process.")
+            member.spent = True
+            if record.step_mode == "eager" and record.step_fallback:
+                self._uncapturable[record.spec.model] = record.step_fallback
+        if outcome in ("lost", "interrupted"):
+            self._waiting.append(number)
+        else:
+            del self._retries[number]
+        self._accompanied.discard(key)
+        self._pool.free(member, key)
+        return outcome, cause
+
+    def _suspects(self) -> list[int]:
+        return [number for number in self._waiting if number in self._retries and self._retries[number].suspect]

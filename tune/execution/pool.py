@@ -1,0 +1,227 @@
+"""The workers of a search: as many as it can use and the cluster can give.
+
+A worker that waits for resources is demand that the autoscaler sees, and takes a node as soon as it joins.
+"""
+
+import math
+import time
+import uuid
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+import ray
+
+from amc import cluster
+from amc.data.dataset import MANIFEST
+from amc.data.sharing import share
+from amc.errors import UserError
+from amc.evaluation.scoring import Predictions
+from amc.runs.lock import IDENTITY
+from amc.runs.winner import score_on_test
+from amc.storage import Folder
+from amc.system.console import note
+from amc.system.device import MAX_LANES
+from amc.training.checkpoint import Checkpoint
+from amc.training.spec import TrainingSpec
+from amc.workers.resources import WAITING_NOTE_SECONDS, check_nodes_reach, choose_device
+from amc.workers.worker import Setup, Worker
+from tune.execution.capacity import measure_capacity
+from tune.execution.workload import Workload
+from tune.strategies.budget import Capacity
+
+TRIAL_BYTES = 2**27
+"""For the process of each of Tune's trials, on the driver's node."""
+_EXPECTED_GPU_LANES = 8
+"""Until the first worker has measured it."""
+_SECONDS_TO_REPAY = 180
+"""A shorter search saves less time than compiling takes."""
+_MAX_FAILED_STARTS = 5
+_START_SECONDS = 30
+
+
+class NoWorkerError(UserError):
+    """The time is up, and the cluster gives the search no device."""
+
+
+@dataclass
+class Member:
+    name: str
+    actor: Any
+    awaited: Any
+    """The sign that it has been given its devices, and after that its capacity."""
+    group: Any = None
+    """A team's request for its devices, until the cluster has room for them."""
+    placed: bool = False
+    capacity: Capacity | None = None
+    trials: set[str] = field(default_factory=set)
+    closed: bool = False
+    """To more trials."""
+    spent: bool = False
+    """It is to be replaced once its trials have left."""
+
+
+class Pool:
+    def __init__(self, workload: Workload, deadline: float = math.inf) -> None:
+        """It checks that the cluster can give what the search needs. Workers are awaited until `deadline`."""
+        placement, folder = workload.placement, workload.folder
+        self._team, self._lanes = placement.workers, placement.per_device if placement.workers == 1 else 1
+        width = min(placement.parallel or math.inf, workload.trials)
+        device = choose_device(placement.device, self._team, at_once=max(1, width / (self._lanes or 1)))
+        data = share(workload.dataset, folder, other_machines=cluster.joined())
+        check_nodes_reach((folder, IDENTITY), (data.folder, MANIFEST))
+        examples = tuple(map(workload.completed, workload.strategy.examples))
+        compiled = examples if workload.seconds >= _SECONDS_TO_REPAY else ()
+        team = self._team if self._team > 1 else None
+        self._setup = Setup(data=data, device=device, team=team, compiled_for=compiled, replaceable=True)
+        self._open = partial(_open, folder.reached(), examples[0], self._lanes, workload.seconds < math.inf, self._team)
+        self._width, self._deadline = min(width, max(1, cluster.this_node()[1]["memory"] // TRIAL_BYTES)), deadline
+        self.capacity: Capacity | None = None
+        """Of the worker that opened last."""
+        self._noted_at = self._served_at = time.monotonic()
+        self._members: list[Member] = []
+        self._failed_starts = 0
+        self._looked_at = -math.inf
+        self._count = self._most = 0
+        self.devices: set[str] = set()
+
+    @property
+    def ready(self) -> list[Member]:
+        return [member for member in self._members if member.capacity]
+
+    @property
+    def slots(self) -> int:
+        return int(min(self._width, sum(member.capacity.lanes for member in self._members if member.capacity)))
+
+    @property
+    def unserved_seconds(self) -> float:
+        """Since a worker last had its devices."""
+        return time.monotonic() - self._served_at
+
+    def vacancy(self, *, empty: bool = False) -> Member | None:
+        """The least loaded worker that has a free lane."""
+        if sum(len(member.trials) for member in self._members) >= self._width:
+            return None
+        open_ = (member for member in self._members if not (member.closed or member.spent))
+        free = [m for m in open_ if m.capacity and len(m.trials) < (1 if empty else m.capacity.lanes)]
+        return min(free, key=lambda member: len(member.trials), default=None)
+
+    def tend(self, demand: float) -> None:
+        """Admit the workers that have opened, and grow or shrink toward running `demand` trials at once."""
+        self._admit()
+        self._look()
+        self._watch()
+        known = [member.capacity.lanes for member in self._members if member.capacity]
+        lanes = min(known, default=self._lanes or (_EXPECTED_GPU_LANES if self._setup.device.gpu else 1))
+        wanted = max(1, math.ceil(min(demand / lanes, self._width / lanes, self._most)))
+        while len(self._members) < wanted:
+            self._members.append(self._launch())
+        idle = sorted((m for m in self._members if not m.trials), key=lambda member: bool(member.capacity))
+        for member in idle[: len(self._members) - wanted]:
+            self.remove(member)
+
+    def score(self, spec: TrainingSpec, checkpoint: Checkpoint, frames: int | None) -> Predictions:
+        """The predictions of a finished training on test, from whichever worker lives to give them."""
+        for _ in range(_MAX_FAILED_STARTS):
+            self.tend(1)
+            while not self.ready:
+                time.sleep(0.05)
+                self.tend(1)
+            member = self.ready[0]
+            scored = member.actor.call.remote(partial(score_on_test, spec, checkpoint, frames=frames))
+            while not ray.wait([scored], timeout=1)[0]:  # A team's worker outlives its workers, and waits for more.
+                self._look()
+                self._watch()
+            try:
+                return ray.get(scored)
+            except ray.exceptions.RayTaskError as error:
+                raise error.cause from None
+            except ray.exceptions.RayError:
+                self.remove(member)
+        raise UserError("The winner could not be scored: its worker died each time, most likely for lack of memory.")
+
+    def free(self, member: Member, key: str) -> None:
+        member.trials.discard(key)
+        member.actor.drop.remote(key)
+        member.closed = False
+        if member.spent and not member.trials:
+            self.remove(member)
+
+    def remove(self, member: Member) -> None:
+        if member in self._members:
+            self._members.remove(member)
+            ray.kill(member.actor)
+            _withdraw(member)
+
+    def stop(self) -> None:
+        for member in self.ready:
+            member.actor.stop.remote()
+
+    def close(self) -> None:
+        for member in list(self._members):
+            self.remove(member)
+
+    def _launch(self) -> Member:
+        name, device = f"worker-{uuid.uuid4().hex[:12]}", self._setup.device
+        # A worker that leads a team holds no device, and stays beside the driver.
+        options = cluster.on_this_node() | {"num_cpus": 0, "memory": 0} if self._setup.team else device.options
+        actor = ray.remote(Worker).options(name=name, max_concurrency=2 * MAX_LANES + 8, **options).remote(self._setup)
+        group = self._setup.team and device.request(self._team)
+        return Member(name, actor, group.ready() if group else actor.__ray_ready__.remote(), group)
+
+    def _admit(self) -> None:
+        opening = {member.awaited: member for member in self._members if not member.capacity}
+        for reference in ray.wait(list(opening), num_returns=len(opening), timeout=0)[0] if opening else ():
+            member = opening[reference]
+            if not member.placed:
+                _withdraw(member)
+                member.placed, member.awaited = True, member.actor.call.remote(self._open)
+                continue
+            try:
+                self.capacity = member.capacity = capacity = ray.get(reference)
+            except ray.exceptions.RayError as error:
+                self.remove(member)
+                cause = getattr(error, "cause", None)
+                self._failed_starts += 1
+                if isinstance(cause, UserError) or self._failed_starts >= _MAX_FAILED_STARTS:
+                    raise UserError(f"A worker could not start: {cause or error}") from None
+            else:
+                self._failed_starts = 0
+                self.devices.add(capacity.device)
+
+    def _look(self) -> None:
+        if time.monotonic() - self._looked_at > 2:
+            self._looked_at = time.monotonic()
+            device = self._setup.device
+            self._count, ceiling = device.count(), device.ceiling()
+            # Where the limit is unknown, asking for twice what there is lets the cluster keep doubling.
+            self._most = int(ceiling if ceiling < math.inf else 2 * self._count) // self._team
+
+    def _watch(self) -> None:
+        """Say why nothing trains, and give up once the time is over and no worker is at hand."""
+        now, device, workers = time.monotonic(), self._setup.device, self._team
+        enough = self._count >= workers
+        if enough and any(member.placed for member in self._members):
+            self._served_at = now
+        # Where the devices exist, either other jobs hold them or a worker's process is just starting.
+        elif now > self._deadline and (not enough or self.unserved_seconds > _START_SECONDS):
+            raise NoWorkerError(
+                f"--time is over, and the search has had no worker for {self.unserved_seconds:.0f} s. "
+                f"{device.waiting(workers)} That wait is not counted: run the same command again to continue."
+            )
+        if enough and self.ready:
+            self._noted_at = now
+        elif now - self._noted_at > WAITING_NOTE_SECONDS:
+            self._noted_at = now
+            note(device.waiting(workers))
+
+
+def _open(folder: Folder, *arguments: Any) -> Capacity:
+    folder.require(IDENTITY)  # Its node may have joined after the others were checked.
+    return measure_capacity(*arguments)
+
+
+def _withdraw(member: Member) -> None:
+    if member.group:
+        ray.util.remove_placement_group(member.group)
+        member.group = None

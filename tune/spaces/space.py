@@ -1,0 +1,92 @@
+"""A space, fitted to a dataset."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from optuna.distributions import BaseDistribution
+from optuna.trial import create_trial
+
+from amc.data.dataset import Dataset
+from amc.data.source import Ids
+from amc.errors import UserError
+from amc.models import configure
+from tune.spaces.cost import Constraints, Shape
+from tune.spaces.parser import Entries, distribution, scaled
+
+Params = dict[str, Any]
+
+_SNR_SETTINGS = ("min_train_snr", "gate_snr")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Space:
+    model: str
+    length: int
+    classes: int
+    distributions: dict[str, BaseDistribution]
+    start: dict[str, Any]
+    """Where the best configuration that is known beforehand departs from the defaults."""
+    fixed: dict[str, Any]
+    highest_snr: float
+    """Among the training frames; NaN if they have none."""
+    constraints: Constraints = Constraints()  # noqa: RUF009
+    prefix: str = ""
+    """Of its hyperparameters' names, in a study of several models."""
+
+    @classmethod
+    def fit(cls, model: str, entries: Entries, fixed: dict[str, Any], dataset: Dataset, train: Ids) -> "Space":
+        distributions = {
+            name: distribution(entry, dataset.length)
+            for name, entry in entries.items()
+            if name not in fixed and (dataset.snr_levels or name not in _SNR_SETTINGS)
+        }
+        highest_snr = float(np.max(dataset.snrs[train]))
+        lowest_cut = getattr(distributions.get("min_train_snr"), "low", -np.inf)
+        if lowest_cut > highest_snr:
+            del distributions["min_train_snr"]
+        return cls(
+            model=model,
+            length=dataset.length,
+            classes=len(dataset.classes),
+            distributions=distributions,
+            start={
+                name: scaled(entries[name], dataset.length, entries[name]["start"])
+                for name in distributions
+                if "start" in entries[name]
+            },
+            fixed=fixed,
+            highest_snr=highest_snr,
+        )
+
+    def shape(self, config: dict[str, Any]) -> Shape:
+        return Shape.of(self.model, config, self.length, self.classes)
+
+    def allows(self, config: dict[str, Any]) -> bool:
+        return self.constraints.allow(self.shape(config))
+
+    def config(self, params: Mapping[str, Any]) -> dict[str, Any]:
+        """Every hyperparameter of the trial with these `params`. Raises UserError if it is impossible."""
+        config = configure(self.model, {**params, **self.fixed}, self.length)
+        if config.min_train_snr is not None and not config.min_train_snr <= self.highest_snr:
+            raise UserError(f"min_train_snr={config.min_train_snr:g} leaves no training frames.")
+        return config.model_dump()
+
+    def best_known(self) -> Params:
+        try:
+            return self.params(self.config(self.start)) if self.start else {}
+        except UserError:
+            return {}
+
+    def params(self, config: Mapping[str, Any]) -> dict[str, Any]:
+        """Those values of `config` that lie in the space."""
+        return {name: config[name] for name, d in self.distributions.items() if _holds(d, config[name])}
+
+
+def _holds(allowed: BaseDistribution, value: Any) -> bool:
+    try:
+        create_trial(value=0, params={"": value}, distributions={"": allowed})
+    except (ValueError, TypeError):
+        return False
+    return True

@@ -1,0 +1,72 @@
+"""A trial of a study, and the form in which the journal keeps what it is to train."""
+
+import json
+import zlib
+from dataclasses import dataclass
+from typing import Any
+
+from amc.models import MODELS
+from amc.runs.tables import TrialRecord
+from amc.training.spec import TrainingSpec
+
+RUNGS = ("short", "medium", "long")
+REFERENCES = ("paper", "default")
+"""The baselines that a search's gain is measured from."""
+BEST_KNOWN = "best known"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Record(TrialRecord):
+    """At most one of `baseline`, `rung` and `arm` says why it runs. The tables show that one as `role`."""
+
+    baseline: str | None = None
+    """One of `REFERENCES`, or `BEST_KNOWN`. It is never pruned."""
+    rung: int | None = None
+    arm: str | None = None
+    """Its name in a fixed list of trainings."""
+    checkpoint: str = ""
+
+    @property
+    def role(self) -> str | None:
+        return self.baseline or self.arm if self.rung is None else RUNGS[self.rung]
+
+    def row(self) -> dict[str, Any]:
+        return super().row() | {"role": self.role}
+
+    def task(self) -> dict[str, Any]:
+        kept = (
+            "model",
+            "config",
+            "seed",
+            "role",
+            "planned_epochs",
+            "epoch_frames",
+            "val_frames",
+            "latency_ms",
+            "eligible",
+        )
+        return {name: self.row()[name] for name in kept}
+
+    @classmethod
+    def of_task(cls, trial: int, task: dict[str, Any]) -> "Record":
+        model, config, seed, role, epochs, frames, val_frames = described = [
+            task[name] for name in ("model", "config", "seed", "role", "planned_epochs", "epoch_frames", "val_frames")
+        ]
+        # Its checkpoint is named for the task too: a crash may forget a trial's start, and give its number to another.
+        digest = zlib.crc32(json.dumps(described, sort_keys=True).encode())
+        if model in MODELS:  # The model may have gained hyperparameters since.
+            config = MODELS[model].Config(**config).model_dump()
+        spec = TrainingSpec(
+            model=model, config=config, seed=seed, epochs=epochs, epoch_frames=frames, val_frames=val_frames
+        )
+        baseline = role if role in (*REFERENCES, BEST_KNOWN) else None
+        return cls(
+            trial=trial,
+            spec=spec,
+            baseline=baseline,
+            rung=RUNGS.index(role) if role in RUNGS else None,
+            arm=None if baseline or role in RUNGS else role,
+            checkpoint=f"trial-{trial}-{digest:08x}.safetensors",
+            latency_ms=task["latency_ms"],
+            eligible=task["eligible"],
+        )
