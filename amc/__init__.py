@@ -3,22 +3,18 @@
 import importlib
 from typing import Any
 
-__version__ = "0.1.0"
+__version__ = "0.2.0.dev0"
 
 # Imported on first use, since torch and Ray take seconds to load.
 _HOMES = {
+    **dict.fromkeys(("Data", "Reading", "Selection"), "amc.data.options"),
+    **dict.fromkeys(("open_dataset", "prepare", "synthesize"), "amc.data.prepare"),
     "Classifier": "amc.models.classifier",
-    "Data": "amc.data.options",
-    "Reading": "amc.data.options",
-    "Selection": "amc.data.options",
     "Run": "amc.runs.run",
     "UserError": "amc.errors",
     "evaluate": "amc.evaluation.evaluate",
     "export": "amc.deploy.export",
-    "open_dataset": "amc.data.prepare",
     "predict": "amc.deploy.predict",
-    "prepare": "amc.data.prepare",
-    "synthesize": "amc.data.prepare",
     "train": "amc.commands.train",
 }
 __all__ = list(_HOMES)

@@ -4,6 +4,7 @@ import json
 import sys
 from argparse import REMAINDER, ArgumentParser, RawDescriptionHelpFormatter
 from dataclasses import dataclass
+from inspect import getdoc
 from typing import Annotated, Any, Literal
 
 from tyro.conf import Positional
@@ -60,8 +61,6 @@ class Info(Options):
 
 
 class Train(TrainOptions):
-    __doc__ = TrainOptions.__doc__
-
     def run(self) -> None:
         print(amc.train(**vars(self)).describe())
 
@@ -85,8 +84,6 @@ class Evaluate(Options):
 
 
 class Predict(PredictOptions):
-    __doc__ = PredictOptions.__doc__
-
     def run(self) -> None:
         print(amc.predict(**vars(self)).to_string(formatters={"frames": "{:,}".format, "confidence": "{:.1%}".format}))
 
@@ -121,7 +118,7 @@ class Doctor(Options):
 
 def parse(words: list[str] | None = None) -> Any:
     kinds = {kind.__name__.lower(): kind for kind in (Prepare, Synth, Info, Train, Evaluate, Predict, Export, Doctor)}
-    listing = "\n".join(f"  {name:10}{str(kind.__doc__).partition('. ')[0]}" for name, kind in kinds.items())
+    listing = "\n".join(f"  {name:10}{str(getdoc(kind)).partition('.')[0]}" for name, kind in kinds.items())
     parser = ArgumentParser("amc", "amc COMMAND ...", listing, formatter_class=RawDescriptionHelpFormatter)
     parser.add_argument("command", choices=kinds, metavar="COMMAND")
     parser.add_argument("options", nargs=REMAINDER, help="see amc COMMAND --help")

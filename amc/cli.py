@@ -4,6 +4,7 @@ import shlex
 import sys
 from collections.abc import Callable
 from dataclasses import replace
+from inspect import getdoc
 from typing import Annotated, Any, NoReturn, TypeVar
 
 import tyro
@@ -38,7 +39,7 @@ def parse(kind: Callable[..., T], program: str, words: list[str] | None = None) 
 
     with_data.__annotations__["options"] = Annotated[kind, tyro.conf.arg(name="")]
     parsed = with_data if "data" in getattr(kind, "__dataclass_fields__", ()) else kind
-    return tyro.cli(parsed, prog=program, args=words, description=kind.__doc__, config=_STYLE, registry=_TYPES)
+    return tyro.cli(parsed, prog=program, args=words, description=getdoc(kind), config=_STYLE, registry=_TYPES)
 
 
 def _setting(word: str) -> tuple[str, str]:

@@ -26,7 +26,6 @@ def text(metavar: str, parse: Callable[[str], Any] = str) -> PrimitiveConstructo
 _WHOLE = text("N", int)
 Number = Annotated[int, _WHOLE]
 Count = Annotated[int | None, _WHOLE]
-Model = Annotated[str, Positional, text("MODEL")]
 Source = Annotated[Any, text("DATASET")]
 Out = Annotated[Any, text("DIR")]
 Code = Annotated[Any, text("FILE.py"), arg(help="The file of a model of your own, if this machine has not run it.")]
@@ -96,7 +95,9 @@ class Recipe(Options):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Splitting(Options):
+class Training(Recipe):
+    model: Annotated[str, Positional, text("MODEL")]
+    """A name such as lagnet or ctgnet, or FILE.py:CLASS. A search also takes auto."""
     split: Annotated[str, text("60/20/20")] = "60/20/20"
     """Percentages of training, validation and test."""
     split_seed: Number = 0
@@ -104,11 +105,9 @@ class Splitting(Options):
 
 
 @dataclass(frozen=True, kw_only=True)
-class TrainOptions(Placement, Splitting, Recipe):
+class TrainOptions(Placement, Training):
     """Train one model and score it on test. Running the same command again continues it."""
 
-    model: Model
-    """A name such as lagnet or ctgnet, or FILE.py:CLASS."""
     data: Source
     """A prepared folder, or a source file as downloaded."""
     out: Out

@@ -13,12 +13,11 @@ from amc.data.batches import Feed
 from amc.data.splits import Split
 from amc.data.synth.in_memory import InMemory
 from amc.models import MODELS, configure
-from amc.system.device import describe, gains_from_bfloat16, is_gpu, local_device
+from amc.system.device import describe, frames_per_second, gains_from_bfloat16, is_gpu, local_device
 from amc.training.gpu.lane import Lane
 from amc.training.loop import Training
 from amc.training.spec import TrainingSpec
 from amc.workers.readiness import compile_layers, fitness
-from amc.workers.timing import frames_per_second
 from bench import plain
 from bench.plain_baselines import PLAIN
 

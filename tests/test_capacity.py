@@ -7,10 +7,11 @@ import torch
 from helpers import tiny_spec
 
 from amc.training.gpu.fast_path import FastPath
-from amc.workers import packing, timing
+from amc.system import device as timing
+from amc.workers import packing
 from amc.workers.readiness import check_capture
 from bench.stand_in.cuda import Stream
-from tune.execution import capacity as calibration
+from tune.execution import capacity as measuring
 from tune.execution.capacity import best_lane_count, measure_capacity
 
 
@@ -48,8 +49,8 @@ def test_the_best_number_of_lanes_is_found_however_quick_a_step(ms, best, gpu, m
     monkeypatch.setattr(FastPath, "step", lambda *_: device.launch())
     monkeypatch.setattr(Stream, "record_event", lambda stream: device.event(stream))
     monkeypatch.setattr(torch.cuda, "synchronize", device.synchronize)
-    monkeypatch.setattr(calibration, "_scoring_speeds", lambda *_: (1, 1))
-    monkeypatch.setattr(calibration, "_memory_to_double", lambda _: True)
+    monkeypatch.setattr(measuring, "_scoring_speeds", lambda *_: (1, 1))
+    monkeypatch.setattr(measuring, "_memory_to_double", lambda _: True)
     capacity = measure_capacity(tiny_spec(batch_size=2, patience=1), None, False, 1, gpu)
     assert capacity.lanes == best
     assert capacity.train_speed == pytest.approx(2 / (ms / 1e3), rel=0.1)

@@ -18,10 +18,13 @@ from tune.options import SearchOptions
 
 @pytest.mark.parametrize("module", ["amc train", "tune.search", "tune.report", "tune.confirm", "tune.reproduce"])
 def test_help_loads_nothing_heavy(module):
-    script = "import sys; import atexit, runpy; atexit.register(lambda: print(*sys.modules)); "
+    script = "import sys; import atexit, runpy; atexit.register(lambda: print(*sys.modules, file=sys.stderr)); "
     script += f"runpy.run_module({module.split()[0]!r}, run_name='__main__')"
-    loaded = subprocess.check_output([sys.executable, "-c", script, *module.split()[1:], "--help"], text=True).split()
-    assert "--out" in loaded
+    shown = subprocess.run(
+        [sys.executable, "-c", script, *module.split()[1:], "--help"], capture_output=True, text=True
+    )
+    loaded = shown.stderr.split()
+    assert "--out" in shown.stdout and "tyro" in loaded
     assert not {"torch", "ray", "numpy", "pandas"} & set(loaded)
 
 

@@ -86,7 +86,7 @@ def test_the_readme_leads_from_a_source_file_to_an_onnx_prediction(readme, home)
         ("reports", ["runs/first/report/report.html", "reports/both/report.html", "confirmations/first-vs-vgg"]),
         ("deploying", ["frames.csv", "new.sigmf-meta", "all.parquet"]),
         ("own-models", ["runs/mine/summary.json", "mine.onnx"]),
-        ("search", ["runs/second/summary.json"]),
+        ("python", ["runs/second/summary.json", "runs/third/summary.json"]),
         ("datasets", ["data/2016a/manifest.json", "classes.png"]),
     ],
 )

@@ -68,8 +68,9 @@ from ray.tune.schedulers import ASHAScheduler
 from tune import search
 
 def ask(**headers):
+    request = urllib.request.Request("http://127.0.0.1:8265/api/v0/actors", None, headers)
     try:
-        return urllib.request.urlopen(urllib.request.Request("http://127.0.0.1:8265/api/v0/actors", None, headers)).read()
+        return urllib.request.urlopen(request).read()
     except urllib.error.HTTPError as error:
         return error.code
 

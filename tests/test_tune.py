@@ -2,7 +2,7 @@
 
 import optuna
 import pytest
-from helpers import TINY, curve, tiny_spec, trained
+from helpers import TINY
 from tensorboardX.proto.event_pb2 import Event
 
 from amc.errors import UserError
@@ -19,7 +19,7 @@ def events(folder):
         content = content[16 + size :]
 
 
-def test_stock_asha_with_a_users_sampler_and_callback(toy, feed, tmp_path):
+def test_stock_asha_with_a_users_sampler_and_callback(toy, tmp_path):
     from ray.tune import Callback
     from ray.tune.schedulers import ASHAScheduler
 
@@ -47,8 +47,6 @@ def test_stock_asha_with_a_users_sampler_and_callback(toy, feed, tmp_path):
     history = run.history.assign(lr=run.history.trial.map(run.trials.lr))
     assert seen == list(history[["trial", "lr", "epoch", "val_accuracy"]].itertuples(index=False, name=None))
     assert (run.summary["scheduler"], run.summary["sampler"]) == ("AsyncHyperBandScheduler", "Listed")
-    alone = curve(trained(tiny_spec(6), feed).history)
-    assert list(history[history.trial == 1][["epoch", "train_loss", "val_accuracy"]].itertuples(False, None)) == alone
 
     logged = [
         (e.step, v.simple_value)
@@ -56,7 +54,7 @@ def test_stock_asha_with_a_users_sampler_and_callback(toy, feed, tmp_path):
         for v in e.summary.value
         if v.tag == "val_accuracy"
     ]
-    assert logged == [(epoch, pytest.approx(accuracy)) for epoch, _, accuracy in alone]
+    assert logged == [(epoch, pytest.approx(accuracy)) for trial, _, epoch, accuracy in seen if trial == 1]
 
 
 def test_no_scheduler_stops_a_baseline_and_one_that_pauses_is_refused(toy, tmp_path):

@@ -8,25 +8,12 @@ from typing import Annotated, Any
 from tyro.conf import Positional, arg
 
 from amc.errors import UserError
-from amc.options import (
-    IDENTITY,
-    LOCAL,
-    Code,
-    Count,
-    Model,
-    Number,
-    Options,
-    Out,
-    Placement,
-    Recipe,
-    Source,
-    Splitting,
-    text,
-)
+from amc.options import IDENTITY, LOCAL, Code, Count, Number, Options, Out, Placement, Recipe, Source, Training, text
 
 _UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 
-Runs = Annotated[tuple[Any, ...], Positional, arg(constructor=list[str], metavar="RUN")]
+Runs = Annotated[tuple[Any, ...], Positional, arg(constructor=list[str], metavar="RUN...", help_behavior_hint="")]
+DataOrDemo = Annotated[Source, arg(help="A prepared folder, or a source file. By default a small synthetic set.")]
 Decibels = Annotated[float | None, text("DB", float), IDENTITY]
 
 
@@ -53,13 +40,10 @@ class Parallel(Placement):
 
 
 @dataclass(frozen=True, kw_only=True)
-class SearchOptions(Parallel, Splitting, Recipe):
+class SearchOptions(Parallel, Training):
     """Search a model's hyperparameters. Running the same command again continues the search."""
 
-    model: Model
-    """auto, a name such as ctgnet or lagnet, or FILE.py:CLASS."""
-    data: Source = None
-    """A prepared folder, or a source file as downloaded. By default a small synthetic set."""
+    data: DataOrDemo = None
     out: Out = None
     """The folder for the results. By default runs/MODEL-DATASET."""
     trials: Count = None
@@ -118,8 +102,7 @@ class ReproduceOptions(Parallel, Recipe):
 
     experiment: Annotated[str, Positional, text("EXPERIMENT")] = ""
     """Without one, they are listed."""
-    data: Source = None
-    """A prepared folder, or a source file as downloaded. By default a small synthetic set."""
+    data: DataOrDemo = None
     out: Out = None
     """By default runs/EXPERIMENT-DATASET."""
     quick: Annotated[bool, IDENTITY] = False

@@ -20,11 +20,11 @@ from amc.data.batches import Feed
 from amc.data.synth.in_memory import InMemory
 from amc.models import configure
 from amc.system import device as devices
+from amc.system.device import frames_per_second
 from amc.training.gpu.lane import Lane
 from amc.training.loop import Training
 from amc.training.spec import TrainingSpec
 from amc.workers.readiness import check_capture, compile_layers
-from amc.workers.timing import frames_per_second
 
 _PACKAGES = ("torch", "triton", "numpy", "pyarrow", "ray", "optuna")
 _SMALL = {"width": 32, "sage_layers": 2, "encoder_layers": 2}

@@ -26,7 +26,7 @@ from amc.runs.run import ABOUT, SUMMARY, Run, describe_run
 from amc.runs.tables import TrialRecord, check_names, write_trials
 from amc.runs.winner import score_on_test, write_winner
 from amc.storage import Folder
-from amc.system.console import Notices, note, progress
+from amc.system.console import note, notices, progress
 from amc.system.device import describe, is_gpu, local_device
 from amc.system.signals import on_interrupt
 from amc.training.checkpoint import Checkpoint
@@ -98,7 +98,7 @@ def _follow(
     worker: Worker, spec: TrainingSpec, checkpoint: Checkpoint, folder: Folder, check_claim: Callable[[], None]
 ) -> TrialRecord:
     """Train to the end, keeping the screen and the tables current."""
-    interrupted, notice, retries, keys = threading.Event(), Notices(), Retries(), map(str, itertools.count())
+    interrupted, notice, retries, keys = threading.Event(), notices(), Retries(), map(str, itertools.count())
     record, report = TrialRecord(trial=0, spec=spec, status="running"), Report(outcome="lost")
     total = spec.epochs * (spec.epoch_frames or 0)
     with progress(f"Training {short_name(spec.model)}", total) as advance, on_interrupt(interrupted.set):

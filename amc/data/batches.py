@@ -61,11 +61,7 @@ class Feed:
         for span, iq in zip(pieces, self.stream([ids[span].ravel() for span in pieces]), strict=True):
             chosen = ids[span]
             iq = iq.unflatten(0, chosen.shape)
-            rest = (
-                self.dataset.labels[chosen],
-                self.dataset.snrs[chosen],
-                np.ascontiguousarray(weights[span]),
-            )
+            rest = (self.dataset.labels[chosen], self.dataset.snrs[chosen], np.ascontiguousarray(weights[span]))
             yield [Batch(*row) for row in zip(iq, *(upload(a, self.device) for a in rest), strict=True)]
 
     def _split(self, split: Split) -> dict[str, Ids]:

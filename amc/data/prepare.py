@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from amc.data import synth
-from amc.data.dataset import INDEX, MANIFEST, Dataset
+from amc.data.dataset import INDEX, MANIFEST, NOT_RADIOML, Dataset
 from amc.data.formats import read_source, source_files
 from amc.data.options import EVERYTHING, Data
 from amc.data.selection import subset
@@ -19,9 +19,11 @@ from amc.data.source import Source
 from amc.errors import UserError
 from amc.storage import Folder
 from amc.system.cache import cache_folder, digest, exclusive
+from amc.system.console import note
 
 Location = str | os.PathLike[str]
 
+_DEMO_PER_CELL = {"2016a": 100, "2018": 24}
 _SCRATCH = ".preparing"
 """Also marks a folder as holding an unfinished dataset, which may be cleared."""
 
@@ -70,6 +72,12 @@ def synthesize(shape: str, out: Location | None = None, *, per_cell: int | None 
     stamp = digest(synth.VERSION, shape, len(source.labels), seed)
     origin = {"name": f"synthetic-{shape}", "synthetic": True, "stamp": stamp}
     return _deliver(cache_folder() / stamp if out is None else out, origin, lambda _: source)
+
+
+def demo_dataset(shape: str) -> Dataset:
+    """For a command that was given none."""
+    note(f"No --data was given, so this runs on a small set of {NOT_RADIOML}.")
+    return synthesize(shape, per_cell=_DEMO_PER_CELL[shape])
 
 
 def _deliver(out: Location, origin: dict[str, Any], read: Callable[[Path], Source]) -> Dataset:

@@ -7,42 +7,8 @@ from pydantic import ValidationError
 
 from amc.errors import UserError, unknown
 from amc.models.base import Config, Network
-from amc.models.networks.avgnet import AvgNet
-from amc.models.networks.ccnn_atten import CCNNAtten
-from amc.models.networks.cnn2d import CNN2D
-from amc.models.networks.conscnn import ConsCNN
-from amc.models.networks.ctgnet import CTGNet
-from amc.models.networks.fct import FCT
-from amc.models.networks.gaf import GAF
-from amc.models.networks.gru import GRU
-from amc.models.networks.lagnet import LagNet
-from amc.models.networks.lcnn import LCNN
-from amc.models.networks.lstm import LSTM
-from amc.models.networks.ltransformer import LTransformer
-from amc.models.networks.mcldnn import MCLDNN
-from amc.models.networks.resnet1d import ResNet1D
-from amc.models.networks.ticnn import TiCNN
-from amc.models.networks.vgg import VGG
+from amc.models.networks import MODELS as MODELS
 from amc.models.own import is_own, own_network
-
-MODELS: dict[str, type[Network]] = {
-    "lagnet": LagNet,
-    "ctgnet": CTGNet,
-    "fct": FCT,
-    "avgnet": AvgNet,
-    "mcldnn": MCLDNN,
-    "resnet1d": ResNet1D,
-    "vgg": VGG,
-    "cnn2d": CNN2D,
-    "gru": GRU,
-    "lstm": LSTM,
-    "gaf": GAF,
-    "conscnn": ConsCNN,
-    "ticnn": TiCNN,
-    "ccnn-atten": CCNNAtten,
-    "lcnn": LCNN,
-    "ltransformer": LTransformer,
-}
 
 _PLAIN_RECIPE: dict[str, Any] = {"schedule": "constant", "weight_decay": 0.0, "normalize": False, "augment": False}
 

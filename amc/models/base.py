@@ -96,12 +96,3 @@ def count_windows(length: int, window: int, stride: int) -> int:
     if stride > window:
         raise ValueError(f"stride={stride} is above window={window}, which would skip samples")
     return (length - window) // stride + 1
-
-
-def check_halvings(name: str, count: int, length: int) -> None:
-    if length >> count == 0:
-        raise ValueError(f"{name}={count} halves a frame of {length} samples to nothing")
-
-
-def most_halvings(length: int) -> int:
-    return length.bit_length() - 1

@@ -83,7 +83,7 @@ class Classifier(nn.Module):
         try:
             classifier = cls(with_code(saved["model"], code), saved["config"], saved["length"], saved["classes"])
             classifier.trained_on = saved["trained_on"]
-            classifier.temperature, classifier.level = (float(saved.get(key, 1)) for key in ("temperature", "level"))
+            classifier.temperature, classifier.level = float(saved["temperature"]), float(saved["level"])
         except (KeyError, TypeError, ValueError, AttributeError):
             raise UserError(f"{folder / _DESCRIPTION} is damaged.") from None
         try:

@@ -40,17 +40,13 @@ class _Operations(TorchDispatchMode):
 class _HostData(TorchFunctionMode):
     """Python's data becomes a tensor before any operation is dispatched."""
 
-    def __init__(self, obstacles: list[str]) -> None:
-        super().__init__()
-        self._obstacles = obstacles
+    copies = False
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         if func in _INDEXING:
             index = args[1] if isinstance(args[1], tuple) else [args[1]]
-            if any(isinstance(part, list | tuple | range | np.ndarray) for part in index):
-                self._obstacles.append(_COPIES)
-        elif func in _FROM_DATA and not isinstance((kwargs or {}).get("data", args and args[-1]), Tensor):
-            self._obstacles.append(_COPIES)
+            self.copies |= any(isinstance(part, list | tuple | range | np.ndarray) for part in index)
+        self.copies |= func in _FROM_DATA and not isinstance((kwargs or {}).get("data", args and args[-1]), Tensor)
         return func(*args, **kwargs or {})
 
 
@@ -68,6 +64,7 @@ def capture_obstacle(module: nn.Module, shape: tuple[int, ...]) -> str | None:
         return repr((random.getstate(), np.random.get_state()[2:], plain, list(map(id, ghost.buffers()))))  # type: ignore[index]
 
     obstacles: list[str] = []
+    host = _HostData()
     try:
         ghost, frames = copy.deepcopy(module).to("meta"), torch.empty(shape, device="meta")
         _held = list(ghost.buffers())  # so that no new one takes the id of an old one
@@ -75,13 +72,13 @@ def capture_obstacle(module: nn.Module, shape: tuple[int, ...]) -> str | None:
             ghost.train(training)
             before, logs = host_state(), (_Operations(obstacles), _Operations(obstacles))
             for log in logs:
-                with _HostData(obstacles), log:
+                with host, log:
                     ghost(frames)
             if logs[0].calls != logs[1].calls or host_state() != before:
                 obstacles.append("It uses Python's random numbers or a counter, or replaces a buffer.")
     except Exception as error:
         obstacles.append(f"It seems to read a tensor's values on the host. {one_line(error)}")
-    return next(iter(obstacles), None)
+    return _COPIES if host.copies else next(iter(obstacles), None)
 
 
 def runs_in_bfloat16(module: nn.Module, shape: tuple[int, ...]) -> bool:

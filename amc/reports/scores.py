@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -53,19 +54,9 @@ def _confusion(shown: Mapping[str, tuple[Run, pd.DataFrame]]) -> Picture:
         axes.set(xticks=[], yticks=[])
         axes.set_title(for_matplotlib(title), fontsize=10)
         for place, name in enumerate(classes if len(classes) <= _MOST_LABELS else ()):  # Ticks take far longer to draw.
-            text = (
-                for_matplotlib(name if len(name) <= _LONGEST_LABEL else f"{name[: _LONGEST_LABEL - 1]}…") + "\N{NBSP}"
-            )
-            axes.text(-0.5, place, text, ha="right", va="center", fontsize=7)
-            axes.text(
-                place,
-                len(classes) - 0.5,
-                text,
-                ha="right",
-                va="center",
-                fontsize=7,
-                rotation=90,
-                rotation_mode="anchor",
-            )
+            short = name if len(name) <= _LONGEST_LABEL else f"{name[: _LONGEST_LABEL - 1]}…"
+            write = partial(axes.text, s=for_matplotlib(short) + "\N{NBSP}", ha="right", va="center", fontsize=7)
+            write(-0.5, place)
+            write(place, len(classes) - 0.5, rotation=90, rotation_mode="anchor")
     caption = "Rows are true classes and columns predicted ones. The shade is the share of the row, from 0 to 100%."
     return Picture("confusion", "Confusion on test", figure, caption)

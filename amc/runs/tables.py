@@ -1,11 +1,10 @@
 """The Parquet tables of a run: flat, typed, and readable with pandas alone."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field, fields
-from typing import Any, Literal
+from dataclasses import dataclass, field
+from typing import Any, Literal, get_args, get_type_hints
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 
 from amc.errors import UserError
@@ -17,33 +16,11 @@ from amc.training.spec import TrainingSpec
 
 Status = Literal["complete", "pruned", "failed", "running", "interrupted"]
 
-TRIAL_COLUMNS = {
-    "trial": pa.int64(),
-    "status": pa.string(),
-    "model": pa.string(),
-    "role": pa.string(),
-    "seed": pa.int64(),
-    "val_accuracy": pa.float64(),
-    "val_f1": pa.float64(),
-    "epochs": pa.int64(),
-    "best_epoch": pa.int64(),
-    "frames": pa.int64(),
-    "seconds": pa.float64(),
-    "waiting_seconds": pa.float64(),
-    "ended": pa.float64(),
-    "parameters": pa.int64(),
-    "latency_ms": pa.float64(),
-    "eligible": pa.bool_(),
-    "on_front": pa.bool_(),
-    "planned_epochs": pa.int64(),
-    "epoch_frames": pa.int64(),
-    "node": pa.string(),
-    "step_mode": pa.string(),
-    "step_dtype": pa.string(),
-    "step_fallback": pa.string(),
-    "packed_trials": pa.int64(),
-    "error": pa.string(),
-}
+TRIAL_COLUMNS = (
+    *("trial", "status", "model", "role", "seed", "val_accuracy", "val_f1", "epochs", "best_epoch", "frames"),
+    *("seconds", "waiting_seconds", "ended", "parameters", "latency_ms", "eligible", "on_front", "planned_epochs"),
+    *("epoch_frames", "node", "step_mode", "step_dtype", "step_fallback", "packed_trials", "error"),
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -74,25 +51,30 @@ class TrialRecord(Progress):
 
 
 def check_names(hyperparameters: Iterable[str]) -> None:
-    if taken := TRIAL_COLUMNS.keys() & hyperparameters:
+    if taken := set(TRIAL_COLUMNS).intersection(hyperparameters):
         raise UserError(f"Rename the model's argument {min(taken)}: the table of trials has a column of that name.")
 
 
 def write_trials(folder: Folder, records: Sequence[TrialRecord]) -> None:
     """history.parquet and trials.parquet."""
-    history = {"trial": pa.array([r.trial for r in records for _ in r.history], pa.int64())}
-    for each in fields(Evaluation):
-        values = [getattr(evaluation, each.name) for r in records for evaluation in r.history]
-        history[each.name] = pa.array(values, pa.int64() if each.type is int else pa.float64())
-    _write(folder, "history", history, live=True)
+    epochs = [vars(evaluation) | {"trial": record.trial} for record in records for evaluation in record.history]
+    write_table(folder, "history", _columns(epochs, ["trial", *get_type_hints(Evaluation)]), live=True)
 
     front = _front(records)
-    rows = [record.row() | {"on_front": record.trial in front} for record in records]
-    trials = {name: pa.array([row.get(name) for row in rows], kind) for name, kind in TRIAL_COLUMNS.items()}
+    trials = _columns([record.row() | {"on_front": record.trial in front} for record in records], TRIAL_COLUMNS)
     for name in dict.fromkeys(name for record in records for name in record.spec.config):
         column = pa.array([record.spec.config.get(name) for record in records])
         trials[name] = column.cast(pa.float64()) if pa.types.is_null(column.type) else column
-    _write(folder, "trials", trials, live=True)
+    write_table(folder, "trials", trials, live=True)
+
+
+def _columns(rows: list[dict[str, Any]], names: Iterable[str]) -> dict[str, pa.Array]:
+    """Each has the type of the field that it comes from, even while it is empty."""
+    hints = get_type_hints(TrainingSpec) | get_type_hints(Evaluation) | get_type_hints(TrialRecord)
+    hints |= {"best_epoch": int, "planned_epochs": int, "on_front": bool, "role": str}
+    kinds = {int: pa.int64(), float: pa.float64(), bool: pa.bool_()}
+    types = {name: kinds.get((*get_args(hints[name]), hints[name])[0], pa.string()) for name in names}
+    return {name: pa.array([row.get(name) for row in rows], kind) for name, kind in types.items()}
 
 
 def unbeaten(costs: np.ndarray, scores: np.ndarray) -> np.ndarray:
@@ -115,31 +97,17 @@ def _front(records: Sequence[TrialRecord]) -> set[int]:
 def write_predictions(folder: Folder, test: Predictions) -> None:
     """predictions.parquet, by_snr.parquet and confusion.parquet."""
     names, count = pa.array(test.classes), len(test.classes)
-    frames = {
-        "id": test.id,
-        "snr": test.snr,
-        "true": names.take(test.true),
-        "predicted": names.take(test.predicted),
-    }
-    _write(folder, "predictions", frames | {"confidence": test.confidence})
-    _write(folder, "by_snr", test.by_snr())
+    frames = {"id": test.id, "snr": test.snr, "true": names.take(test.true), "predicted": names.take(test.predicted)}
+    write_table(folder, "predictions", frames | {"confidence": test.confidence})
+    write_table(folder, "by_snr", test.by_snr())
 
     snrs, level = np.unique(test.snr, return_inverse=True)
     cells, counts = np.unique((level * count + test.true) * count + test.predicted, return_counts=True)
     level, true, predicted = np.unravel_index(cells, (len(snrs), count, count))
-    confusion = {
-        "snr": snrs[level],
-        "true": names.take(true),
-        "predicted": names.take(predicted),
-        "frames": counts,
-    }
-    _write(folder, "confusion", confusion)
+    confusion = {"snr": snrs[level], "true": names.take(true), "predicted": names.take(predicted), "frames": counts}
+    write_table(folder, "confusion", confusion)
 
 
-def write_table(folder: Folder, name: str, frame: pd.DataFrame) -> None:
-    _write(folder, name, dict(frame.items()))
-
-
-def _write(folder: Folder, name: str, columns: dict[str, Any], *, live: bool = False) -> None:
+def write_table(folder: Folder, name: str, columns: dict[str, Any], *, live: bool = False) -> None:
     file = f"{name}.parquet"
     folder.write(file, successor(folder.read(file) if live and folder.has(file) else b"", pa.table(columns)))

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import cache
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
@@ -18,16 +19,9 @@ def one_line(error: BaseException) -> str:
     return " ".join(f"{type(error).__name__}: {error}".split())[:500]
 
 
-class Notices:
-    """Says each thing once."""
-
-    def __init__(self) -> None:
-        self._said: set[str] = set()
-
-    def __call__(self, text: str | None) -> None:
-        if text and text not in self._said:
-            self._said.add(text)
-            note(text)
+def notices() -> Callable[[str | None], None]:
+    """A `note` that says each thing once."""
+    return cache(lambda text: note(text) if text else None)
 
 
 @contextmanager

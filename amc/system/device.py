@@ -1,9 +1,10 @@
-"""The device that computes: finding one that works, and what it is good at."""
+"""The device that computes: finding one that works, what it is good at, and waiting for it."""
 
 import os
 import platform
 import shutil
 import subprocess
+import time
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -125,6 +126,20 @@ def synchronize(device: torch.device) -> None:
     """Wait for all queued work. It raises if an error has made the GPU unusable for this process."""
     if is_gpu(device):
         torch.cuda.synchronize(device)
+
+
+def frames_per_second(progress: Iterator[int], device: torch.device, seconds: float) -> float:
+    """The best of three spells, since other processes get in the way. `progress` yields the frames done so far."""
+    done, speeds = next(progress, 0), []
+    for _ in range(3):
+        synchronize(device)
+        began, before = time.perf_counter(), done
+        for done in progress:
+            if done > before and time.perf_counter() - began > seconds:
+                break
+        synchronize(device)
+        speeds.append((done - before) / (time.perf_counter() - began))
+    return max(speeds)
 
 
 @contextmanager

@@ -4,7 +4,6 @@ import json
 import os
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import asdict, dataclass, field
-from typing import Any
 
 import safetensors.torch
 from torch import Tensor
@@ -72,10 +71,6 @@ class Checkpoint:
             for section, tensors in state.tensors.items()
             for name, tensor in tensors.items()
         }
-        progress: dict[str, Any] = {
-            "step": state.step,
-            "seconds": state.seconds,
-            "history": [asdict(evaluation) for evaluation in state.history],
-        }
+        progress = {"step": state.step, "seconds": state.seconds, "history": list(map(asdict, state.history))}
         metadata = {"format_version": str(FORMAT_VERSION), "progress": json.dumps(progress)}
         return _writer.submit(lambda: self.folder.write(self.name, safetensors.torch.save(flat, metadata)))

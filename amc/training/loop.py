@@ -25,9 +25,8 @@ from amc.training.gpu.fast_path import FastPath
 from amc.training.gpu.lane import Lane
 from amc.training.peers import ALONE, PEER_TIMEOUT, PeerLostError, Peers
 from amc.training.report import Evaluation, Outcome, Report, best_of
-from amc.training.schedule import learning_rate
 from amc.training.spec import TrainingSpec
-from amc.training.step import Step
+from amc.training.step import Step, learning_rate
 from amc.training.validation import Validation
 
 _CONFER_STEPS = 4
@@ -50,10 +49,7 @@ class DivergedError(UserError):
 
 def training_pool(dataset: Dataset, train: Ids, min_train_snr: float | None) -> Ids:
     """The training frames that `min_train_snr` leaves."""
-    if min_train_snr is None:
-        return train
-    pool = train[dataset.snrs[train] >= min_train_snr]
-    if not len(pool):
+    if not len(pool := train if min_train_snr is None else train[dataset.snrs[train] >= min_train_snr]):
         raise UserError(f"min_train_snr={min_train_snr:g} leaves no training frames in {dataset.name}.")
     return pool
 
@@ -74,18 +70,11 @@ class Training:
     """Continues from `checkpoint` if that exists. It sees no test frame."""
 
     def __init__(
-        self,
-        spec: TrainingSpec,
-        feed: Feed,
-        lane: Lane,
-        checkpoint: Checkpoint | None = None,
-        *,
-        peers: Peers = ALONE,
+        self, spec: TrainingSpec, feed: Feed, lane: Lane, checkpoint: Checkpoint | None = None, *, peers: Peers = ALONE
     ) -> None:
         keep_freed_memory()
-        self.spec, self.feed, self.lane, self._checkpoint = spec, feed, lane, checkpoint
-        self._peers = peers
-        self._began = time.monotonic()
+        self.spec, self.feed, self.lane, self._checkpoint, self._peers = spec, feed, lane, checkpoint, peers
+        self._began = self._saved_at = time.monotonic()
         dataset, parts = feed.dataset, feed.split(spec.split)
         self._pool = training_pool(dataset, parts["train"], spec.config["min_train_snr"])
         self.epoch_frames = spec.epoch_frames or len(parts["train"])
@@ -95,10 +84,8 @@ class Training:
         """For frames and checkpoints, since it was last started."""
         self.history: list[Evaluation] = []
         self.best_weights: Tensors = {}
-        self._stop_asked = self._stopping = False
-        self._stepped = False
+        self._stop_asked = self._stopping = self._stepped = False
         self._queued: deque[Callable[[], bool]] = deque()
-        self._saved_at = self._began
         self._saving: Future[None] | None = None
         with lane.active():
             lane.seed(spec.seed, "weights")
@@ -251,17 +238,8 @@ class Training:
         true = dataset.labels[self.validation.ids]
         matrix = confusion_matrix(true, np.asarray(torch.cat(predicted).cpu())[: len(true)], len(dataset.classes))
         scores, seconds = Scores.of(self._peers.sum(torch.from_numpy(matrix)).numpy()), self.seconds
-        self.history.append(
-            Evaluation(
-                epoch=epoch,
-                train_loss=loss,
-                val_accuracy=scores.accuracy,
-                val_f1=scores.f1,
-                seconds=seconds,
-                frames_per_second=self.epoch_frames / (seconds - before),
-                seconds_per_step=trained / self.steps_per_epoch,
-            )
-        )
+        speeds = self.epoch_frames / (seconds - before), trained / self.steps_per_epoch
+        self.history.append(Evaluation(epoch, loss, scores.accuracy, scores.f1, seconds, *speeds))
         if best_of(self.history).epoch == epoch:
             self.best_weights = {name: value.clone() for name, value in self._average.classifier.state_dict().items()}
         yield Tick.WORKED

@@ -9,7 +9,7 @@ Outcome = Literal["running", "complete", "interrupted", "failed", "lost", "halte
 """`lost`: the process that trained it died. `halted`: its checkpoint could not be written or read."""
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class Evaluation:
     """The state of a training after an epoch."""
 

@@ -1,11 +1,13 @@
-"""One optimiser step: normalise, augment, forward, backward, update."""
+"""One optimiser step: normalise, augment, forward, backward, and update at the scheduled rate."""
 
+import math
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from amc.data.batches import Batch
+from amc.models.base import Config
 from amc.models.classifier import Classifier
 from amc.models.layers.fusion import Fusion, fusing
 from amc.system.device import gains_from_bfloat16, is_gpu
@@ -13,6 +15,20 @@ from amc.system.torch_private import foreach_div_
 from amc.training.augmentation import augment
 from amc.training.peers import Peers
 from amc.training.spec import TrainingSpec
+
+_WARM_UP = 0.05
+
+
+def learning_rate(config: Config, step: int, steps_per_epoch: int, epochs: int) -> float:
+    """The rate for `step`, counted from 0."""
+    match config.schedule:
+        case "constant":
+            return config.lr
+        case "step":  # AvgNet's, which CTGNet builds on
+            return config.lr * 0.8 ** (step // steps_per_epoch // 10)
+        case "cosine":
+            steps = steps_per_epoch * epochs
+            return config.lr * min(1, (step + 1) / (_WARM_UP * steps)) * (1 + math.cos(math.pi * step / steps)) / 2
 
 
 class Step:

@@ -9,7 +9,7 @@ import traceback
 from collections.abc import Callable
 from concurrent.futures import Future
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Protocol, TypeVar
+from typing import TYPE_CHECKING, TypeAlias, TypeVar
 
 from amc.system.console import one_line
 from amc.training.report import Report
@@ -20,26 +20,16 @@ if TYPE_CHECKING:
     from amc.data.batches import Feed
     from amc.data.sharing import SharedDataset
     from amc.training.checkpoint import Checkpoint
+    from amc.workers.packing import Packer
     from amc.workers.resources import Device
+    from amc.workers.team import Team
 
 T = TypeVar("T")
 Post = Callable[[str, Report], object]
+Backend: TypeAlias = "Packer | Team"
+"""Both have `keys`, `add`, `stop`, `drop`, `turn` and `call`, and one thread makes all their calls."""
 
 _CLOSING_SECONDS = 10
-
-
-class Backend(Protocol):
-    """A `Packer` or a `Team`. One thread makes all its calls."""
-
-    @property
-    def keys(self) -> list[str]:
-        """Of the trainings that have not ended."""
-
-    def add(self, key: str, spec: TrainingSpec, checkpoint: "Checkpoint") -> None: ...
-    def stop(self, key: str | None = None) -> None: ...
-    def drop(self, key: str) -> None: ...
-    def turn(self) -> None: ...
-    def call(self, function: Callable[["Feed"], T]) -> T: ...
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -122,7 +112,7 @@ class Worker:
                 backend.drop(key)
             self._train(backend, lambda: True)
 
-    def _train(self, backend: Backend | None, goes_on: Callable[[], bool]) -> None:
+    def _train(self, backend: "Backend | None", goes_on: Callable[[], bool]) -> None:
         try:
             while backend and backend.keys and not self._lost and goes_on():
                 backend.turn()

@@ -12,7 +12,7 @@ from amc import cluster
 from amc.data.catalog import RADIOML
 from amc.data.dataset import Dataset
 from amc.data.options import Data
-from amc.data.prepare import Location, open_dataset
+from amc.data.prepare import Location, demo_dataset, open_dataset
 from amc.data.source import Ids
 from amc.data.splits import Band, Split
 from amc.errors import UserError, unknown
@@ -25,7 +25,6 @@ from amc.storage import Folder, file_name
 from amc.system.console import note
 from amc.training.loop import check_trainable
 from tune.analysis.report import SearchRun, search_report
-from tune.commands.demo import demo_dataset
 from tune.commands.spaces import fit_spaces, flattened, stored_spaces
 from tune.execution import run_trials
 from tune.execution.workload import Workload

@@ -4,20 +4,19 @@ import itertools
 from collections.abc import Callable, Iterator
 from contextlib import closing
 from dataclasses import replace
+from functools import partial
 
 import torch
 
 from amc.data.batches import Feed
 from amc.evaluation.scoring import batched_logits
-from amc.system.device import MAX_LANES, describe, is_gpu
+from amc.system.device import MAX_LANES, describe, frames_per_second, is_gpu
 from amc.training.gpu.fast_path import EAGER_STEPS
 from amc.training.gpu.lane import Lane
 from amc.training.loop import Training
-from amc.training.report import Report
 from amc.training.spec import TrainingSpec
 from amc.workers.packing import Packer
 from amc.workers.readiness import fitness
-from amc.workers.timing import frames_per_second
 from tune.strategies.budget import Capacity
 
 _WORTHWHILE = 1.1
@@ -32,45 +31,24 @@ _TEAM_START_SECONDS, _TEAM_SCALING = 15.0, 0.7
 def measure_capacity(spec: TrainingSpec, lanes: int | None, timed: bool, team: int, feed: Feed) -> Capacity:
     """With copies of `spec`. Given `lanes`, only the speed; and only if the search is `timed`."""
     fit = fitness(feed.device, spec)
-    alone = _measure(fit.applied(spec), feed, lanes if fit.packs else 1, timed)
-    speed = alone.train_speed * max(1, _TEAM_SCALING * team)
-    return replace(alone, train_speed=speed, start_seconds=_TEAM_START_SECONDS) if team > 1 else alone
-
-
-def _measure(spec: TrainingSpec, feed: Feed, lanes: int | None, timed: bool) -> Capacity:
-    if lanes is None and not is_gpu(feed.device):
-        lanes = 1  # A core is busy with one.
-    unmeasured = Capacity(
-        device=describe(feed.device), lanes=lanes or 1, train_speed=1e9, val_speed=1e9, score_speed=1e9
-    )
+    lanes = (lanes or (None if is_gpu(feed.device) else 1)) if fit.packs else 1  # A core is busy with one.
+    capacity = Capacity(device=describe(feed.device), lanes=lanes or 1, start_seconds=_TEAM_START_SECONDS * (team > 1))
     if lanes and not timed:
-        return unmeasured
-    failures: list[Report] = []
-    packer = Packer(feed, lambda _, report: failures.append(report) if report.outcome != "running" else None)
+        return capacity
     # However quick the device, this one does not end during the measurement, and spends none of it validating.
     frames = min(2**12 * spec.config["batch_size"], 2**22)
-    endless = replace(spec, config=spec.config | {"patience": 0}, epochs=2**30, epoch_frames=frames, val_frames=1)
-    added = 0
-
-    def throughput(count: int) -> float:
-        nonlocal added
-        while added < count:
-            packer.add(str(added), endless, None)
-            added += 1
-        return _throughput(packer, count, failures)
-
-    try:
-        if lanes:
-            total = throughput(lanes)
-        else:
-            lanes, total = best_lane_count(throughput, lambda: _memory_to_double(feed.device))
-    finally:
-        for key in range(added):
-            packer.drop(str(key))
+    endless = replace(fit.applied(spec), config=spec.config | {"patience": 0}, epochs=2**30, epoch_frames=frames)
+    packer = Packer(feed, lambda *_: None)
+    throughput = partial(_throughput, packer, replace(endless, val_frames=1))
+    lanes, total = (
+        (lanes, throughput(lanes)) if lanes else best_lane_count(throughput, partial(_memory_to_double, feed))
+    )
+    for key in packer.keys:
+        packer.drop(key)
     if not total:  # The trial itself will meet the error, and report it.
-        return unmeasured
-    val_speed, score_speed = _scoring_speeds(replace(endless, val_frames=spec.val_frames), feed)
-    return replace(unmeasured, lanes=lanes, train_speed=total / lanes, val_speed=val_speed, score_speed=score_speed)
+        return capacity
+    speed, (val_speed, score_speed) = total / lanes * max(1, _TEAM_SCALING * team), _scoring_speeds(endless, feed)
+    return replace(capacity, lanes=lanes, train_speed=speed, val_speed=val_speed, score_speed=score_speed)
 
 
 def best_lane_count(throughput: Callable[[int], float], room_to_double: Callable[[], bool]) -> tuple[int, float]:
@@ -84,32 +62,28 @@ def best_lane_count(throughput: Callable[[int], float], room_to_double: Callable
     return lanes, best
 
 
-def _memory_to_double(device: torch.device) -> bool:
-    free, total = torch.cuda.mem_get_info(device)
+def _memory_to_double(feed: Feed) -> bool:
+    free, total = torch.cuda.mem_get_info(device := feed.device)
     # What is reserved but not allocated is mostly the graphs' pools: the part that grows with the lanes.
     growth = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
     return free - growth > (1 - _MEMORY_SHARE) * total / 2
 
 
-def _throughput(packer: Packer, count: int, failures: list[Report]) -> float:
-    """Frames per second of all `count` trainings together; zero if one fails or does not fit."""
-    warm = EAGER_STEPS + 2 if is_gpu(packer.feed.device) else 1
-    for _ in range(count):
-        packer.turn()
-
-    def intact() -> bool:
-        return not failures and len(packer.trainings) == count
-
-    while intact() and min(training.steps_done for training in packer.trainings) < warm:
+def _throughput(packer: Packer, spec: TrainingSpec, count: int) -> float:
+    """Frames per second of `count` trainings together; zero if one fails or does not fit."""
+    for key in range(len(packer.keys), count):
+        packer.add(str(key), spec, None)
         packer.turn()
 
     def frames() -> Iterator[int]:
-        while intact():
+        """From when all are warm."""
+        while len(trainings := packer.trainings) == count:
+            if min(each.steps_done for each in trainings) > (EAGER_STEPS + 1) * is_gpu(packer.feed.device):
+                yield sum(each.frames_done for each in trainings)
             packer.turn()
-            yield sum(training.frames_done for training in packer.trainings)
 
     speed = frames_per_second(frames(), packer.feed.device, _SECONDS)
-    return speed if intact() else 0.0
+    return speed if len(packer.trainings) == count else 0.0
 
 
 def _scoring_speeds(spec: TrainingSpec, feed: Feed) -> tuple[float, float]:

@@ -20,7 +20,7 @@ class Dispatcher:
     def __init__(self, workload: Workload, study: Study, pool: Pool) -> None:
         self._workload, self._study, self._pool = workload, study, pool
         self._waiting = study.unfinished()
-        self._active: dict[str, tuple[int, Member]] = {}
+        self.active: dict[str, tuple[int, Member]] = {}
         self._retries: dict[int, Retries] = {}
         self._accompanied: set[str] = set()
         self._uncapturable: dict[str, str] = {}
@@ -28,18 +28,11 @@ class Dispatcher:
 
     @property
     def running(self) -> set[int]:
-        return {number for number, _ in self._active.values()}
+        return {number for number, _ in self.active.values()}
 
     @property
     def unfinished(self) -> int:
-        return len(self._active) + len(self._waiting)
-
-    def number(self, key: str) -> int:
-        return self._active[key][0]
-
-    def node(self, key: str) -> str | None:
-        capacity = self._active[key][1].capacity
-        return capacity.node if capacity else None
+        return len(self.active) + len(self._waiting)
 
     def start(self, key: str, new: float, propose: Callable[[Member, int], int | None]) -> tuple[Record, Member] | None:
         """A waiting trial, or else one of up to `new` that `propose` can add, if a worker has room for it."""
@@ -53,7 +46,7 @@ class Dispatcher:
             self._waiting.remove(number)
         elif (number := propose(member, self._pool.slots)) is None:
             return None
-        record, self._active[key] = self._workload.bound(self._study.records[number]), (number, member)
+        record, self.active[key] = self._workload.bound(self._study.records[number]), (number, member)
         member.trials.add(key)
         member.closed = bool(alone)
         if len(member.trials) > 1:
@@ -66,7 +59,7 @@ class Dispatcher:
 
     def reached(self, key: str, epoch: int) -> None:
         """A suspect that is cleared makes way for the next, or else its worker takes other trials again."""
-        number, member = self._active[key]
+        number, member = self.active[key]
         self._retries[number].reached(epoch)
         if member.closed and not self._retries[number].suspect:
             if self._suspects() and member.capacity and member.capacity.lanes > 1:
@@ -81,7 +74,7 @@ class Dispatcher:
 
         Without an `outcome`, it was the trial's own process that died, and not its worker.
         """
-        number, member = self._active.pop(key)
+        number, member = self.active.pop(key)
         record = self._study.records[number]
         if outcome == "lost" or outcome is None:
             member.spent |= outcome == "lost"

@@ -10,7 +10,7 @@ from ray.tune.search import Searcher
 
 from amc.errors import StorageError
 from amc.runs.tables import Status
-from amc.system.console import Notices
+from amc.system.console import notices
 from amc.training.report import Evaluation
 from tune.execution.dispatch import Dispatcher
 from tune.execution.pool import Member
@@ -34,7 +34,7 @@ class StudySearcher(Unsaved, Searcher):
         super().__init__(metric="val_accuracy", mode="max")
         self._workload, self._writer, self._study = writer.workload, writer, writer.study
         self._trials, self._stopper, self._idle = trials, stopper, idle
-        self._notice, self._failures = Notices(), 0
+        self._notice, self._failures = notices(), 0
         self._exhausted = self._last_refused = False
 
     def suggest(self, trial_id: str) -> dict[str, Any] | str | None:
@@ -50,7 +50,7 @@ class StudySearcher(Unsaved, Searcher):
 
     def on_trial_result(self, trial_id: str, result: dict[str, Any]) -> None:
         with self._stopper.guard():
-            number = self._trials.number(trial_id)
+            number = self._trials.active[trial_id][0]
             if result["progress/parameters"] is not None:
                 progress = {key.removeprefix("progress/"): result[key] for key in result if key.startswith("progress/")}
                 self._study.note_progress(number, progress)
@@ -64,13 +64,18 @@ class StudySearcher(Unsaved, Searcher):
         if result:
             self.on_trial_result(trial_id, result)
         with self._stopper.guard():
-            number, node = self._trials.number(trial_id), self._trials.node(trial_id)
+            number, member = self._trials.active[trial_id]
             ending = (result["outcome"], result["error"]) if result else (None, None)
             outcome, cause = self._trials.release(trial_id, *ending, stopping=self._stopper.stopped_at is not None)
             if outcome == "halted":
                 raise StorageError(cause)
             if outcome == "running" or outcome == "complete" or outcome == "failed":
-                self._finish(number, "pruned" if outcome == "running" else outcome, node=node, error=cause)
+                self._finish(
+                    number,
+                    "pruned" if outcome == "running" else outcome,
+                    node=member.capacity and member.capacity.node,
+                    error=cause,
+                )
 
     def save(self, checkpoint_path: str) -> None:
         raise NotImplementedError  # which is how a searcher tells Tune that it has no state to save

@@ -3,6 +3,7 @@
 import logging
 import tempfile
 import warnings
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -67,6 +68,8 @@ def fit(writer: RunWriter, pool: Pool) -> None:
     # A trial computes nothing, and its process is kept for the next. On a worker it would keep the node from idling.
     beside_driver = tune.PlacementGroupFactory([{"memory": TRIAL_BYTES}], bundle_label_selector=[this_node()[0]])
 
+    view = ProgressView(study, workload.trials, workload.seconds, workload.strategy.shown)
+
     def idle() -> None:
         stopper.stop_all()
         outputs.on_step_end()
@@ -75,7 +78,7 @@ def fit(writer: RunWriter, pool: Pool) -> None:
         environment(_ENVIRONMENT),
         tempfile.TemporaryDirectory() as scratch,
         warnings.catch_warnings(),
-        ProgressView(study, workload.trials, workload.seconds, workload.strategy.shown) as view,
+        view.live or nullcontext(),
         on_interrupt(lambda: stopper.abort(KeyboardInterrupt())),
     ):
         warnings.filterwarnings("ignore", module="ray")

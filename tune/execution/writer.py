@@ -78,9 +78,8 @@ class RunWriter:
         return UserError(f"No trial{within} was completed.{cause} See {self.workload.folder / 'trials.parquet'}.")
 
     def _delete_spare_checkpoints(self) -> None:
-        needed = self.workload.strategy.worth_keeping(self.study) + [
-            self.study.records[n] for n in self.study.unfinished()
-        ]
+        study = self.study
+        needed = self.workload.strategy.worth_keeping(study) + [study.records[n] for n in study.unfinished()]
         folder = self.workload.folder / CHECKPOINTS
         for name in set(folder.names()) - {record.checkpoint for record in needed}:
             if name.startswith("trial-") and name.endswith(".safetensors"):

@@ -24,28 +24,20 @@ _REFRESH_SECONDS, _LOG_SECONDS = 0.5, 30.0
 class ProgressView:
     def __init__(self, study: Study, trials: float, seconds: float, searched: list[str]) -> None:
         self._study, self._trials, self._seconds, self._searched = study, trials, seconds, searched
-        self._live = Live(console=console, transient=True, auto_refresh=False) if console.is_terminal else None
+        self.live = Live(console=console, transient=True, auto_refresh=False) if console.is_terminal else None
+        """To be entered while the search runs."""
         self._shown_at = time.monotonic()
-
-    def __enter__(self) -> "ProgressView":
-        if self._live:
-            self._live.start()
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        if self._live:
-            self._live.stop()
 
     def ended(self, record: TrialRecord) -> None:
         if record.status == "failed":
             note(f"Trial {record.trial} failed: {record.error}")
-        elif record.status != "interrupted" and not self._live:
+        elif record.status != "interrupted" and not self.live:
             settings = " ".join(f"{name}={_value(record, name)}" for name in self._searched)
             score = f"epoch {len(record.history)}: {record.val_accuracy:.2%}"
             note(f"Trial {record.trial} {record.status}, {score}  {settings}")
 
     def update(self, running: Collection[int], seconds: float) -> None:
-        if time.monotonic() - self._shown_at < (_REFRESH_SECONDS if self._live else _LOG_SECONDS):
+        if time.monotonic() - self._shown_at < (_REFRESH_SECONDS if self.live else _LOG_SECONDS):
             return
         self._shown_at = time.monotonic()
         records, leaders = self._study.table(running), self._study.leaders
@@ -55,9 +47,9 @@ class ProgressView:
         trials = ", ".join(f"{count} {status}" for status, count in counts.items()) or "starting workers"
         left = seconds / share - seconds if share else math.inf
         line = f"{_clock(seconds)} gone, {_clock(left)} left. Trials: {trials}."
-        if self._live:
+        if self.live:
             shown = leaders[:_LEADERS] + [records[number] for number in sorted(running)[:_RUNNING]]
-            self._live.update(Group(ProgressBar(1, share), Text(f"\n{line}"), self._table(shown)), refresh=True)
+            self.live.update(Group(ProgressBar(1, share), Text(f"\n{line}"), self._table(shown)), refresh=True)
         else:
             note(line + (f" Trial {leaders[0].trial} leads with {leaders[0].val_accuracy:.2%}." if leaders else ""))
 

@@ -7,7 +7,7 @@ from amc import cluster
 from amc.data.catalog import RADIOML, recognise
 from amc.data.dataset import Dataset
 from amc.data.options import Data
-from amc.data.prepare import Location, open_dataset
+from amc.data.prepare import Location, demo_dataset, open_dataset
 from amc.data.splits import Split
 from amc.errors import UserError, unknown
 from amc.models import configure, settings_for, typed_settings
@@ -19,7 +19,6 @@ from amc.storage import Folder, file_name
 from amc.training.loop import check_trainable
 from amc.training.spec import TrainingSpec
 from tune.commands.arms import train_arms
-from tune.commands.demo import demo_dataset
 from tune.commands.report import replace_report
 from tune.execution.workload import Workload
 from tune.options import ReproduceOptions
@@ -96,7 +95,7 @@ def reproduce(
         objection=_objection(whole, design, radioml, changed=bool(quick or options.epochs or fixed)),
     )
     written = replace_report(document(found, line), folder)
-    write_table(folder, "results", written.tables["results"])
+    write_table(folder, "results", dict(written.tables["results"].items()))
     return written
 
 

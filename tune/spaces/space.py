@@ -20,7 +20,7 @@ Params = dict[str, Any]
 _SNR_SETTINGS = ("min_train_snr", "gate_snr")
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class Space:
     model: str
     length: int
@@ -46,19 +46,9 @@ class Space:
         lowest_cut = getattr(distributions.get("min_train_snr"), "low", -np.inf)
         if lowest_cut > highest_snr:
             del distributions["min_train_snr"]
-        return cls(
-            model=model,
-            length=dataset.length,
-            classes=len(dataset.classes),
-            distributions=distributions,
-            start={
-                name: scaled(entries[name], dataset.length, entries[name]["start"])
-                for name in distributions
-                if "start" in entries[name]
-            },
-            fixed=fixed,
-            highest_snr=highest_snr,
-        )
+        known = {name: entries[name] for name in distributions if "start" in entries[name]}
+        start = {name: scaled(entry, dataset.length, entry["start"]) for name, entry in known.items()}
+        return cls(model, dataset.length, len(dataset.classes), distributions, start, fixed, highest_snr)
 
     def shape(self, config: dict[str, Any]) -> Shape:
         return Shape.of(self.model, config, self.length, self.classes)

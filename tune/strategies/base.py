@@ -53,8 +53,8 @@ class Strategy(ABC):
 
     def closing_seconds(self, study: Study, capacity: Capacity) -> float:
         """To keep free of training, at the end of the time."""
-        plan, cost = stored_plan(study), self.cost(study.leaders[0].spec) if study.leaders else 1
-        return plan.closing_seconds(capacity, cost) if plan else 0
+        plan = stored_plan(study)
+        return plan.closing_seconds(capacity, self.cost(study.leaders[0].spec) if study.leaders else 1) if plan else 0
 
     def cost(self, spec: TrainingSpec, reference: TrainingSpec | None = None) -> float:
         """About how many times as long a frame takes as in `reference`, or else in the first example."""

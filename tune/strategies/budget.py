@@ -15,6 +15,7 @@ _FEWEST_EPOCHS = 4
 """Fewer would leave nothing to prune, so epochs are shortened instead."""
 _FEWEST_SCORED = 256
 _WRITING_SECONDS = 12.0
+_UNMEASURED = 1e9
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -25,10 +26,10 @@ class Capacity:
     node: str = field(default_factory=socket.gethostname)
     lanes: int
     """Trials to run at once."""
-    train_speed: float
+    train_speed: float = _UNMEASURED
     """Frames per second, in each lane."""
-    val_speed: float
-    score_speed: float
+    val_speed: float = _UNMEASURED
+    score_speed: float = _UNMEASURED
     """Frames per second of a trial's validation and of the winner's test, each with the device to itself."""
     start_seconds: float = 0.0
     """What a trial takes to start."""
@@ -65,12 +66,9 @@ class Plan:
         affordable = _PAPER_SHARE * available / self._epoch_seconds(capacity)
         epochs = min(self.epochs, max(_FEWEST_EPOCHS, int(affordable)))
         share = min(1, affordable / epochs)
-        return Plan(
-            epochs=epochs,
-            epoch_frames=min(self.epoch_frames, max(batch_size, int(share * self.epoch_frames))),
-            val_frames=min(scored.val_frames, max(_FEWEST_SCORED, int(share * self.val_frames))),
-            test_frames=scored.test_frames,
-        )
+        epoch_frames = min(self.epoch_frames, max(batch_size, int(share * self.epoch_frames)))
+        val_frames = min(scored.val_frames, max(_FEWEST_SCORED, int(share * self.val_frames)))
+        return Plan(epochs, epoch_frames, val_frames, scored.test_frames)
 
     def scored_within(self, seconds: float, capacity: Capacity, val_share: float) -> "Plan":
         """With no more frames in the test, and in one validation, than their shares of `seconds` allow."""

@@ -24,8 +24,5 @@ class Fixed(Strategy):
     def propose(self, study: Study, situation: Situation) -> Record | None:
         return next(iter(self.missing(study)), None)
 
-    def closing_seconds(self, *_: object) -> float:
-        return 0
-
     def worth_keeping(self, study: Study) -> list[Record]:
         return study.leaders

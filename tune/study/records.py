@@ -13,6 +13,7 @@ RUNGS = ("short", "medium", "long")
 REFERENCES = ("paper", "default")
 """The baselines that a search's gain is measured from."""
 BEST_KNOWN = "best known"
+_TASK = ("model", "config", "seed", "role", "planned_epochs", "epoch_frames", "val_frames")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,24 +35,12 @@ class Record(TrialRecord):
         return super().row() | {"role": self.role}
 
     def task(self) -> dict[str, Any]:
-        kept = (
-            "model",
-            "config",
-            "seed",
-            "role",
-            "planned_epochs",
-            "epoch_frames",
-            "val_frames",
-            "latency_ms",
-            "eligible",
-        )
-        return {name: self.row()[name] for name in kept}
+        row = self.row()
+        return {name: row[name] for name in (*_TASK, "latency_ms", "eligible")}
 
     @classmethod
     def of_task(cls, trial: int, task: dict[str, Any]) -> "Record":
-        model, config, seed, role, epochs, frames, val_frames = described = [
-            task[name] for name in ("model", "config", "seed", "role", "planned_epochs", "epoch_frames", "val_frames")
-        ]
+        model, config, seed, role, epochs, frames, val_frames = described = [task[name] for name in _TASK]
         # Its checkpoint is named for the task too: a crash may forget a trial's start, and give its number to another.
         digest = zlib.crc32(json.dumps(described, sort_keys=True).encode())
         if model in MODELS:  # The model may have gained hyperparameters since.
@@ -59,14 +48,7 @@ class Record(TrialRecord):
         spec = TrainingSpec(
             model=model, config=config, seed=seed, epochs=epochs, epoch_frames=frames, val_frames=val_frames
         )
-        baseline = role if role in (*REFERENCES, BEST_KNOWN) else None
-        return cls(
-            trial=trial,
-            spec=spec,
-            baseline=baseline,
-            rung=RUNGS.index(role) if role in RUNGS else None,
-            arm=None if baseline or role in RUNGS else role,
-            checkpoint=f"trial-{trial}-{digest:08x}.safetensors",
-            latency_ms=task["latency_ms"],
-            eligible=task["eligible"],
-        )
+        rung, name = RUNGS.index(role) if role in RUNGS else None, f"trial-{trial}-{digest:08x}.safetensors"
+        purpose = {"baseline": role} if role in (*REFERENCES, BEST_KNOWN) else {"arm": role} if rung is None else {}
+        cost = {key: task[key] for key in ("latency_ms", "eligible")}
+        return cls(trial=trial, spec=spec, rung=rung, checkpoint=name, **purpose, **cost)

@@ -3,6 +3,8 @@
 Signals are held as channels-last images of height one, the layout that oneDNN and cuDNN convolve fastest.
 """
 
+from itertools import pairwise
+
 import torch
 from torch import Tensor, nn
 
@@ -41,6 +43,11 @@ def as_real(weight: Tensor) -> Tensor:
     """A complex layer's (2, outputs, inputs, ...) as the real one on real parts followed by imaginary ones."""
     real, imaginary = weight.unbind()
     return torch.cat([torch.cat([real, -imaginary], 1), torch.cat([imaginary, real], 1)])
+
+
+def dense(*widths: int, activation: type[nn.Module] = nn.ReLU) -> list[nn.Module]:
+    """Linear layers from each width to the next, with the activation between them."""
+    return [layer for pair in pairwise(widths) for layer in (nn.Linear(*pair), activation())][:-1]
 
 
 def selu_head(features: int, classes: int, dropout: float, kind: type[nn.Module] = nn.AlphaDropout) -> nn.Sequential:

@@ -4,6 +4,8 @@ import torch
 from torch import Tensor, nn
 from torch_geometric import nn as geometric
 
+from amc.models.layers.common import dense
+
 
 class GraphLayer(nn.Module):
     """A GCN, GIN or GAT convolution, BatchNorm over channels, ReLU."""
@@ -11,9 +13,7 @@ class GraphLayer(nn.Module):
     def __init__(self, kind: str, channels: int, width: int) -> None:
         super().__init__()
         if kind == "gin":
-            self.conv = geometric.DenseGINConv(
-                nn.Sequential(nn.Linear(channels, width), nn.ReLU(), nn.Linear(width, width))
-            )
+            self.conv = geometric.DenseGINConv(nn.Sequential(*dense(channels, width, width)))
         else:
             self.conv = {"gcn": geometric.DenseGCNConv, "gat": geometric.DenseGATConv}[kind](channels, width)
         self.norm = nn.BatchNorm1d(width)

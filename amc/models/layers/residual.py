@@ -6,7 +6,7 @@ from pydantic import Field
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from amc.models.base import Config, check_halvings, most_halvings
+from amc.models.base import Config
 
 
 class StacksConfig(Config):
@@ -17,12 +17,13 @@ class StacksConfig(Config):
 
     @classmethod
     def defaults(cls, length: int) -> dict[str, Any]:
-        stacks = min(cls.model_fields["cnn_stacks"].default, most_halvings(length))
+        stacks = min(cls.model_fields["cnn_stacks"].default, length.bit_length() - 1)
         return super().defaults(length) | {"cnn_stacks": stacks}
 
     def check(self, length: int) -> None:
         super().check(length)
-        check_halvings("cnn_stacks", self.cnn_stacks, length)
+        if length >> self.cnn_stacks == 0:
+            raise ValueError(f"cnn_stacks={self.cnn_stacks} halves a frame of {length} samples to nothing")
 
 
 class ResidualStack(nn.Module):

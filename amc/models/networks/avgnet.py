@@ -6,6 +6,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from amc.models.base import Config, Network
+from amc.models.layers.common import dense
 from amc.models.layers.graph import GraphBlock, neighbour_sum
 
 _BLOCK_ROWS = 32
@@ -69,14 +70,13 @@ class AvgNet(Network):
         super().__init__(config, length, classes)
         width, layers = config.width, config.sage_layers
         joined = width * layers
-        hidden = max(joined // 2, width)
         self.graph = VisibilityGraph(length, config.reach)
         self.pools = nn.ModuleList(
             [DiffPool(2, width, layers, config.clusters), DiffPool(joined, width, layers, config.clusters // 4)]
         )
         self.block = GraphBlock(joined, width, layers)
-        self.readout = nn.Sequential(nn.Linear(joined, hidden), nn.ReLU(), nn.Linear(hidden, width), nn.ReLU())
-        self.head = nn.Sequential(nn.Linear(2 * width, width), nn.ReLU(), nn.Linear(width, classes))
+        self.readout = nn.Sequential(*dense(joined, max(joined // 2, width), width), nn.ReLU())
+        self.head = nn.Sequential(*dense(2 * width, width, classes))
 
     def forward(self, iq: Tensor) -> Tensor:
         adjacency = self.graph(iq.flatten(0, 1))

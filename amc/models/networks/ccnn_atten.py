@@ -9,7 +9,7 @@ from torch.nn import functional as F
 
 from amc.models.base import STRONG_RECIPE, FCTPaperConfig, Network
 from amc.models.layers.attention import check_heads, split_heads
-from amc.models.layers.common import as_image, as_real, as_sequence
+from amc.models.layers.common import as_image, as_real, as_sequence, dense
 from amc.models.layers.residual import StacksConfig
 
 
@@ -50,9 +50,7 @@ class CCNNAtten(Network):
         for i in range(config.cnn_stacks):
             conv = ComplexConv(filters if i else 1, filters)
             self.convs.append(nn.Sequential(conv, nn.BatchNorm2d(2 * filters), nn.ReLU(inplace=True)))
-        self.calibration = nn.Sequential(
-            nn.Linear(2 * filters, filters), nn.ReLU(), nn.Linear(filters, 2 * filters), nn.Sigmoid()
-        )
+        self.calibration = nn.Sequential(*dense(2 * filters, filters, 2 * filters), nn.Sigmoid())
         self.qkv = nn.Conv2d(2 * filters, 3 * width, (1, 3))
         self.out = nn.Linear(width, 2 * filters)
         self.norm = nn.LayerNorm(2 * filters)

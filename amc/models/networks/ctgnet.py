@@ -13,6 +13,7 @@ from torch import Tensor, nn
 
 from amc.models.base import Config, Network, count_windows
 from amc.models.layers.attention import AttentionMap, EncoderLayer, check_heads
+from amc.models.layers.common import dense
 from amc.models.layers.graph import DMoNPool, GraphBlock, Layer, SageLayer
 
 
@@ -55,7 +56,6 @@ class CTGNet(Network):
         width, layers = config.width, config.sage_layers
         nodes = count_windows(length, config.window, config.stride)
         joined = width * layers
-        hidden = max(joined // 2, width)
 
         self.learns_adjacency = config.adjacency == "learned" and config.graph_layer != "gat"
         layer: Layer = SageLayer
@@ -79,8 +79,8 @@ class CTGNet(Network):
             GraphBlock(c, width, layers, kind=layer) for c in (2 * config.window, joined, joined)
         )
         self.pools = nn.ModuleList(pool(joined, clusters) for clusters in (nodes, (nodes + 1) // 2))
-        self.readout = nn.Sequential(nn.Linear(joined, hidden), nn.ReLU(), nn.Linear(hidden, width), nn.ReLU())
-        self.head = nn.Sequential(nn.Linear(2 * width, width), nn.ReLU(), nn.Linear(width, classes))
+        self.readout = nn.Sequential(*dense(joined, max(joined // 2, width), width), nn.ReLU())
+        self.head = nn.Sequential(*dense(2 * width, width, classes))
 
     def forward(self, iq: Tensor) -> Tensor:
         return self._classify(iq, False)[0]

@@ -6,6 +6,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from amc.models.base import Network
+from amc.models.layers.common import dense
 from amc.models.networks.lcnn import LCNN, LCNNConfig
 from amc.models.networks.ltransformer import LTransformer, LTransformerConfig
 
@@ -23,14 +24,7 @@ class FCT(Network):
 
     def __init__(self, config: FCTConfig, length: int, classes: int) -> None:
         super().__init__(config, length, classes)
-        self.gate = nn.Sequential(
-            nn.Flatten(),
-            nn.Linear(2 * length, 128),
-            nn.ReLU(),
-            nn.Linear(128, 32),
-            nn.ReLU(),
-            nn.Linear(32, 1),
-        )
+        self.gate = nn.Sequential(nn.Flatten(), *dense(2 * length, 128, 32, 1))
         self.cnn = LCNN(config, length, classes)
         self.transformer = LTransformer(config, length, classes)
 

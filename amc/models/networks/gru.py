@@ -7,14 +7,10 @@ from amc.models.layers.common import init_as_keras
 from amc.models.layers.recurrent import RecurrentConfig, last_output, steps
 
 
-class GRUConfig(RecurrentConfig):
-    pass
-
-
 class GRU(Network):
-    Config = GRUConfig
+    Config = RecurrentConfig
 
-    def __init__(self, config: GRUConfig, length: int, classes: int) -> None:
+    def __init__(self, config: RecurrentConfig, length: int, classes: int) -> None:
         super().__init__(config, length, classes)
         self.rnn = nn.GRU(2 * config.patch, config.width, config.rnn_layers)
         self.head = nn.Linear(config.width, classes)

@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from amc.models.base import FCTPaperConfig, Network, count_windows
 from amc.models.layers.attention import EncoderLayer, check_heads
+from amc.models.layers.common import dense
 
 
 class LTransformerConfig(FCTPaperConfig):
@@ -42,15 +43,8 @@ class LTransformer(Network):
         self.encoder = nn.Sequential(
             *(EncoderLayer(width, config.heads, dropout=0.0) for _ in range(config.encoder_layers))
         )
-        self.head = nn.Sequential(
-            nn.BatchNorm1d(width),
-            nn.AlphaDropout(config.dropout),
-            nn.Linear(width, 128),
-            nn.SELU(),
-            nn.Linear(128, 128),
-            nn.SELU(),
-            nn.Linear(128, classes),
-        )
+        layers = dense(width, 128, 128, classes, activation=nn.SELU)
+        self.head = nn.Sequential(nn.BatchNorm1d(width), nn.AlphaDropout(config.dropout), *layers)
 
     def forward(self, iq: Tensor) -> Tensor:
         patches = iq.unfold(2, self.config.window, self.config.stride).transpose(1, 2).flatten(2)

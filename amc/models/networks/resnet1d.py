@@ -7,14 +7,10 @@ from amc.models.layers.common import as_image, init_as_keras, selu_head
 from amc.models.layers.residual import StacksConfig, residual_stacks
 
 
-class ResNet1DConfig(StacksConfig):
-    pass
-
-
 class ResNet1D(Network):
-    Config = ResNet1DConfig
+    Config = StacksConfig
 
-    def __init__(self, config: ResNet1DConfig, length: int, classes: int) -> None:
+    def __init__(self, config: StacksConfig, length: int, classes: int) -> None:
         super().__init__(config, length, classes)
         self.stacks = nn.Sequential(*residual_stacks(config))
         self.head = selu_head(config.cnn_width * (length >> config.cnn_stacks), classes, config.dropout)
