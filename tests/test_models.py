@@ -95,7 +95,7 @@ def test_dmon_has_finite_gradients_when_a_cluster_is_empty():
     pool = DMoNPool(5, 3)
     pool.assign.bias.data = torch.tensor([1e4, 0, 0])
     x = torch.randn(2, 7, 5, requires_grad=True)
-    sum(output.sum() for output in pool(x, torch.rand(2, 7, 7))).backward()
+    sum(output.sum() for output in pool(x, torch.rand(2, 7, 7), True)).backward()
     assert x.grad.isfinite().all()
 
 

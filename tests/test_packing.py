@@ -50,7 +50,7 @@ def test_neighbours_that_start_end_diverge_or_break_change_nothing(feed, alone, 
     assert {key: curve(reports[key].history) for key in SPECS} == alone
     assert [reports[key].outcome for key in ("late", "nan", "bug")] == ["complete", "failed", "failed"]
     assert "nan" in reports["nan"].error and reports["bug"].error == "IndexError: a bug in the model"
-    assert "pruned" not in reports
+    assert reports["pruned"].outcome == "running" and not reports["pruned"].history
 
 
 def test_a_trial_out_of_memory_gets_the_device_to_itself_before_it_fails(feed, alone, monkeypatch):

@@ -92,7 +92,8 @@ def test_ctrl_c_during_a_write_publishes_nothing(link):
     direct = Folder.at(f"{BUCKET}/interrupted")
     direct.write("a", b"whole")
     link.silent, link.budget["sent"] = True, 2**19
-    script = f"from amc.storage import Folder; {link.folder('interrupted')!r}.write('a', bytes(2**20))"
+    script = "import signal; signal.signal(2, signal.default_int_handler); "  # A background job inherits it ignored.
+    script += f"from amc.storage import Folder; {link.folder('interrupted')!r}.write('a', bytes(2**20))"
     with subprocess.Popen([sys.executable, "-c", script], stderr=subprocess.PIPE, text=True) as writer:
         wait_for(lambda: link.refused)
         writer.send_signal(2)

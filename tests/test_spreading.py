@@ -9,8 +9,8 @@ from helpers import user_environment
 SCRIPT = """
 import os, sys
 import numpy as np, torch
-from amc.evaluation.classifier import Classifier
-from amc.prediction import framing, spreading
+from amc.models.classifier import Classifier
+from amc.deploy import framing, spreading
 from fractions import Fraction
 
 def predictor(classifier, device, cores):

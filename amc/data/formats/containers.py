@@ -29,7 +29,7 @@ class _Npy:
                 f"Its array {self.path.stem} holds Python objects, which could run code when loaded. "
                 "Save it with .astype(str) or as numbers."
             )
-        with damage("NumPy", ValueError):
+        with damage("NumPy file", ValueError):
             return np.asarray(np.load(self.path, mmap_mode="r")[index])
 
 
@@ -39,7 +39,7 @@ def open_npy_files(paths: list[Path]) -> dict[str, Array]:
     for path in paths:
         if path.stem in arrays:
             raise UserError(f"It holds several arrays named {path.stem}. Give the folder of one dataset.")
-        with damage("NumPy", ValueError), path.open("rb") as file:
+        with damage("NumPy file", ValueError), path.open("rb") as file:
             old = np.lib.format.read_magic(file) == (1, 0)
             shape, _, dtype = (np.lib.format.read_array_header_1_0 if old else np.lib.format.read_array_header_2_0)(
                 file
@@ -58,7 +58,7 @@ class _Hdf5:
     dtype: np.dtype
 
     def __getitem__(self, index: Any) -> np.ndarray:
-        with damage("HDF5", OSError), h5py.File(self.path, "r", locking=False) as file:
+        with damage("HDF5 file", OSError), h5py.File(self.path, "r", locking=False) as file:
             values = np.asarray(file[self.name][index])
             if h5py.check_ref_dtype(values.dtype):  # MATLAB's cell of strings
                 texts = [_stored(file[reference])[()].astype("<u2").tobytes() for reference in values.ravel()]
@@ -69,7 +69,7 @@ class _Hdf5:
 def open_hdf5(path: Path) -> dict[str, Array]:
     """MATLAB's files of version 7.3 are HDF5 too."""
     arrays: dict[str, Array] = {}
-    with damage("HDF5", OSError, RuntimeError, KeyError), h5py.File(path, "r", locking=False) as file:
+    with damage("HDF5 file", OSError, RuntimeError, KeyError), h5py.File(path, "r", locking=False) as file:
         links: dict[str, object] = {}
         file.visititems_links(links.__setitem__)
         for name, link in links.items():
@@ -94,7 +94,7 @@ def open_matlab(path: Path, scratch: Path) -> dict[str, Array]:
     """Versions 5 to 7, whose arrays are under 2 GB each."""
     from scipy.io import matlab
 
-    with damage("MATLAB", OSError, ValueError, TypeError, IndexError, zlib.error, matlab.MatReadError):
+    with damage("MATLAB file", OSError, ValueError, TypeError, IndexError, zlib.error, matlab.MatReadError):
         for name, shape, _ in matlab.whosmat(str(path), appendmat=False):
             if math.prod(shape) > allowed_size(path):
                 raise UserError(f"Its {name} expands far beyond the file's size.")

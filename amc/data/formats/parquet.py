@@ -31,7 +31,10 @@ def open_parquet(path: Path, scratch: Path) -> dict[str, Array]:
     import pyarrow.parquet as pq
 
     arrays: dict[str, Any] = {}
-    with damage("Parquet", OSError, pa.ArrowInvalid), pq.ParquetFile(path, buffer_size=2**22, pre_buffer=False) as file:
+    with (
+        damage("Parquet file", OSError, pa.ArrowInvalid),
+        pq.ParquetFile(path, buffer_size=2**22, pre_buffer=False) as file,
+    ):
         nested = {f.name: [f.name] for f in file.schema_arrow if getattr(f.type, "storage_type", f.type).num_fields}
         plain = [name for name in file.schema_arrow.names if name not in nested]
         lower = {name.lower(): name for name in nested}

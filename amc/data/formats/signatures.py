@@ -49,7 +49,7 @@ def damage(kind: str, *errors: type[Exception]) -> Iterator[None]:
     except errors as error:
         if getattr(error, "errno", None):  # the disk's fault, not the file's
             raise
-        raise UserError(f"The {kind} file is truncated or damaged ({error}). Download it again.") from None
+        raise UserError(f"The {kind} is truncated or damaged ({error}). Download it again.") from None
 
 
 def _head(path: Path) -> bytes:
