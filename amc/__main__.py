@@ -11,7 +11,7 @@ from tyro.conf import Positional
 
 import amc
 from amc import cli
-from amc.options import Code, Count, ModelDir, Number, Options, Out, PredictOptions, Source, TrainOptions, text
+from amc.options import Code, Count, Input, ModelDir, Number, Options, Out, PredictOptions, TrainOptions, text
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,7 +44,7 @@ class Synth(Options):
 class Info(Options):
     """Show what a dataset holds."""
 
-    data: Annotated[Source, Positional]
+    data: Annotated[Input, Positional]
     """A prepared folder, or a source file as downloaded."""
     plot: Annotated[str | None, text("FILE.png")] = None
     """Draw each class's waveform, constellation and spectrum."""
@@ -70,7 +70,7 @@ class Evaluate(Options):
     """Score a trained model."""
 
     model_dir: ModelDir
-    data: Source
+    data: Input
     split: Literal["test", "val", "train", "all"] = "test"
     code: Code = None
     json: bool = False

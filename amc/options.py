@@ -26,7 +26,7 @@ def text(metavar: str, parse: Callable[[str], Any] = str) -> PrimitiveConstructo
 _WHOLE = text("N", int)
 Number = Annotated[int, _WHOLE]
 Count = Annotated[int | None, _WHOLE]
-Source = Annotated[Any, text("DATASET")]
+Input = Annotated[Any, text("DATASET")]
 Out = Annotated[Any, text("DIR")]
 Code = Annotated[Any, text("FILE.py"), arg(help="The file of a model of your own, if this machine has not run it.")]
 ModelDir = Annotated[Any, Positional, text("MODEL_DIR"), arg(help="A run, or its best/ folder.")]
@@ -95,7 +95,7 @@ class Recipe(Options):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Training(Recipe):
+class ModelRecipe(Recipe):
     model: Annotated[str, Positional, text("MODEL")]
     """A name such as lagnet or ctgnet, or FILE.py:CLASS. A search also takes auto."""
     split: Annotated[str, text("60/20/20")] = "60/20/20"
@@ -105,10 +105,10 @@ class Training(Recipe):
 
 
 @dataclass(frozen=True, kw_only=True)
-class TrainOptions(Placement, Training):
+class TrainOptions(Placement, ModelRecipe):
     """Train one model and score it on test. Running the same command again continues it."""
 
-    data: Source
+    data: Input
     """A prepared folder, or a source file as downloaded."""
     out: Out
     """The folder for the results."""

@@ -8,12 +8,12 @@ from typing import Annotated, Any
 from tyro.conf import Positional, arg
 
 from amc.errors import UserError
-from amc.options import IDENTITY, LOCAL, Code, Count, Number, Options, Out, Placement, Recipe, Source, Training, text
+from amc.options import IDENTITY, LOCAL, Code, Count, Input, ModelRecipe, Number, Options, Out, Placement, Recipe, text
 
 _UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 
 Runs = Annotated[tuple[Any, ...], Positional, arg(constructor=list[str], metavar="RUN...", help_behavior_hint="")]
-DataOrDemo = Annotated[Source, arg(help="A prepared folder, or a source file. By default a small synthetic set.")]
+DataOrDemo = Annotated[Input, arg(help="A prepared folder, or a source file. By default a small synthetic set.")]
 Decibels = Annotated[float | None, text("DB", float), IDENTITY]
 
 
@@ -40,7 +40,7 @@ class Parallel(Placement):
 
 
 @dataclass(frozen=True, kw_only=True)
-class SearchOptions(Parallel, Training):
+class SearchOptions(Parallel, ModelRecipe):
     """Search a model's hyperparameters. Running the same command again continues the search."""
 
     data: DataOrDemo = None
@@ -80,7 +80,7 @@ class ConfirmOptions(Parallel):
     seeds: Number = 5
     finalists: Number = 3
     """Of each run."""
-    data: Source = None
+    data: Input = None
     """Only if the dataset has moved."""
     out: Out = None
     """For the report. By default RUN/confirm, or confirmations/A-vs-B."""

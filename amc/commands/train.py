@@ -6,7 +6,6 @@ import threading
 from collections.abc import Callable
 from contextlib import ExitStack, closing
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import torch
@@ -55,25 +54,20 @@ def train(model: str, data: Location | Data | Dataset, out: Location, **keywords
             check_names(config.model_dump())
             own.rehearse(model, fixed, dataset.length, len(dataset.classes))
         options = replace(options, settings=fixed, epochs=(epochs := options.epochs or config.default_epochs))
-        lengths: dict[str, Any] = {"epochs": epochs, "epoch_frames": len(train_ids)}
-        spec = TrainingSpec(
-            model=model, config=config.model_dump(), seed=options.seed, split=split, code=code, **lengths
-        )
+        spec = TrainingSpec(model=model, config=config.model_dump(), seed=options.seed, epochs=epochs, code=code)
+        spec = replace(spec, split=split, epoch_frames=len(train_ids))
         identity = identify("amc train", model, dataset, split) | options.identity() | {"--set": spec.config}
         check_claim = stack.enter_context(claim(folder, identity, defaults=config.model_construct().model_dump()))
         if folder.has(SUMMARY):
             note(f"{folder} already holds this training, finished.")
             return Run.open(out)
-        about = describe_run(data, dataset, split) | {
-            "model": model,
-            "command": options.command("amc train", options.model),
-        }
+        line = options.command("amc train", options.model)
+        about = describe_run(data, dataset, split) | {"model": model, "command": line}
         folder.write_json(ABOUT, about)
         checkpoint = Checkpoint(folder / CHECKPOINTS, "trial-0.safetensors")
         worker = stack.enter_context(closing(Worker(_setup(options, dataset, folder, spec, stack))))
-        hardware = worker.call(lambda feed: describe(feed.device))
         record = _follow(worker, spec, checkpoint, folder, check_claim)
-        test = worker.call(partial(score_on_test, spec, checkpoint))
+        test, hardware = worker.call(lambda feed: (score_on_test(spec, checkpoint, feed), describe(feed.device)))
         check_claim()
         details = about | {"hardware": [hardware], "workers": options.workers}
         return write_winner(folder, dataset, record, checkpoint, test, details, lambda run: run_report(run).html())
@@ -83,9 +77,8 @@ def _setup(options: TrainOptions, dataset: Dataset, folder: Folder, spec: Traini
     """One device of this machine needs no Ray."""
     if options.workers == 1 and not (options.address or os.environ.get("RAY_ADDRESS")):
         device = Device(gpu=is_gpu(local_device(options.device)), threads=torch.get_num_threads())
-        return Setup(
-            data=share(dataset, folder, other_machines=False), device=device, compiled_for=worth_compiling(spec)
-        )
+        data = share(dataset, folder, other_machines=False)
+        return Setup(data=data, device=device, compiled_for=worth_compiling(spec))
     stack.enter_context(cluster.connect())
     device = choose_device(options.device, options.workers, at_once=1)
     data = share(dataset, folder, other_machines=cluster.joined())
@@ -122,9 +115,8 @@ def _follow(
             if report.outcome == "lost" and (report := retries.after_loss(report.error, alone=True)).outcome == "lost":
                 note(f"A worker was lost, and the training continues from its checkpoint. {report.error}")
     if report.outcome != "halted":
-        record = replace(
-            record, status="interrupted" if report.outcome == "lost" else report.outcome, error=report.error
-        )
+        status = "interrupted" if report.outcome == "lost" else report.outcome
+        record = replace(record, status=status, error=report.error)
         write_trials(folder, [record])
     if report.outcome != "complete":
         raise KeyboardInterrupt if interrupted.is_set() else UserError(report.error)

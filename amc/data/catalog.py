@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 
 @dataclass(frozen=True)
-class Shape:
+class Edition:
     title: str
     classes: tuple[str, ...]
     snrs: range
@@ -23,9 +23,9 @@ _CLASSES_2018 = (
 )
 
 RADIOML = {
-    "2016a": Shape("RML2016.10a", _CLASSES_2016, range(-20, 20, 2), 128, 1000),
-    "2016b": Shape("RML2016.10b", tuple(c for c in _CLASSES_2016 if c != "AM-SSB"), range(-20, 20, 2), 128, 6000),
-    "2018": Shape("RadioML2018.01A", _CLASSES_2018, range(-20, 32, 2), 1024, 4096),
+    "2016a": Edition("RML2016.10a", _CLASSES_2016, range(-20, 20, 2), 128, 1000),
+    "2016b": Edition("RML2016.10b", tuple(c for c in _CLASSES_2016 if c != "AM-SSB"), range(-20, 20, 2), 128, 6000),
+    "2018": Edition("RadioML2018.01A", _CLASSES_2018, range(-20, 32, 2), 1024, 4096),
 }
 
 _SILENCE = "The analogue classes are often silent, so WBFM and AM-DSB are confused at any SNR."

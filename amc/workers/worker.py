@@ -71,7 +71,8 @@ class Worker:
 
     def start(self, key: str, spec: TrainingSpec, checkpoint: "Checkpoint") -> None:
         """It continues from `checkpoint`, if that exists."""
-        self._submit(lambda backend: backend.add(key, spec, checkpoint))
+        if error := self._submit(lambda backend: backend.add(key, spec, checkpoint)).exception():
+            self._mailbox.post(key, Report(outcome="failed", error=str(error)))
 
     def report(self, key: str, epochs_seen: int, timeout: float) -> Report:
         report = self._mailbox.collect(key, epochs_seen, timeout)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from copy import deepcopy
 from dataclasses import replace
 from time import monotonic
 from typing import Any
@@ -59,7 +60,7 @@ def search(
     began, options = began or monotonic(), SearchOptions(model=model, data=data, **keywords)
     if options.trials is None and options.time is None:
         options = replace(options, trials=_DEFAULT_TRIALS, time=_DEMO_TIME if data is None else None)
-    trials, seconds = options.trials or math.inf, parse_duration(options.time) if options.time else math.inf
+    trials, seconds = options.trials or math.inf, math.inf if options.time is None else parse_duration(options.time)
     band, split = (
         Band(options.objective_min_snr, options.objective_max_snr),
         Split.parse(options.split, options.split_seed),
@@ -82,7 +83,7 @@ def search(
         paper = configure(spaces[0].model, spaces[0].config({}), dataset.length)
         check_trainable(paper, dataset, ids["train"], options.workers)
         sizes = len(ids["train"]), _count_in_band(band, dataset, ids["val"]), len(ids["test"])
-        proposers = [Proposer(space, options.seed, sampler) for space in spaces]
+        proposers = [Proposer(space, options.seed, deepcopy(sampler) if spaces[1:] else sampler) for space in spaces]
         strategy = kind(proposers, Plan(options.epochs or paper.default_epochs, *sizes), options)
         workload = Workload(folder, dataset, split, strategy, options, band, trials, seconds, scheduler, callbacks)
         about = describe_run(data, dataset, split) | {

@@ -75,14 +75,14 @@ class Dispatcher:
         Without an `outcome`, it was the trial's own process that died, and not its worker.
         """
         number, member = self.active.pop(key)
-        record = self._study.records[number]
+        record, made_way = self._study.records[number], member.closed and not self._retries[number].suspect
         if outcome == "lost" or outcome is None:
             member.spent |= outcome == "lost"
             report = self._retries[number].after_loss(cause, alone=key not in self._accompanied)
             outcome, cause = report.outcome, report.error
             if outcome == "lost" and not stopping:
                 note(f"Trial {number} lost its process, and continues from its checkpoint. {cause}")
-        elif outcome == "interrupted" and not (stopping or member.closed):  # The worker stopped by itself.
+        elif outcome == "interrupted" and not (stopping or made_way):  # The worker stopped by itself.
             if not member.spent:
                 note("A failed capture has spoiled a GPU's process. Its trials move to a new process.")
             member.spent = True

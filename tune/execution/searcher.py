@@ -70,12 +70,7 @@ class StudySearcher(Unsaved, Searcher):
             if outcome == "halted":
                 raise StorageError(cause)
             if outcome == "running" or outcome == "complete" or outcome == "failed":
-                self._finish(
-                    number,
-                    "pruned" if outcome == "running" else outcome,
-                    node=member.capacity and member.capacity.node,
-                    error=cause,
-                )
+                self._finish(number, "pruned" if outcome == "running" else outcome, member, cause)
 
     def save(self, checkpoint_path: str) -> None:
         raise NotImplementedError  # which is how a searcher tells Tune that it has no state to save
@@ -109,8 +104,12 @@ class StudySearcher(Unsaved, Searcher):
             record = replace(record, latency_ms=latency_ms(space.shape(record.spec.config)))
         return study.add(record, space).trial
 
-    def _finish(self, number: int, status: Status, **details: Any) -> None:
-        self._study.finish(number, status, ended=self._writer.seconds, **details)
+    def _finish(self, number: int, status: Status, member: Member, cause: str | None) -> None:
+        if status == "pruned":  # Its worker has run on meanwhile.
+            record = self._study.records[number]
+            self._study.note_progress(number, {"frames": len(record.history) * (record.spec.epoch_frames or 0)})
+        node = member.capacity and member.capacity.node
+        self._study.finish(number, status, ended=self._writer.seconds, node=node, error=cause)
         self._exhausted = False  # Its result may make another trial worth starting.
         self._failures += status == "failed"
         if self._failures >= _MAX_FAILURES and not any(r.history and not r.error for r in self._study.records):

@@ -33,9 +33,14 @@ class Trial(Trainable):
                 self._report = ray.get(self._worker.report.remote(self.trial_id, self._epochs, _PATIENCE_SECONDS))
             except (ray.exceptions.RayError, ValueError):
                 self._report = Report(outcome="lost")
-        report = self._report
+        report, outcome = self._report, self._report.outcome
         if len(report.history) > self._epochs:
             self._scores, self._epochs = asdict(report.history[self._epochs]), self._epochs + 1
-        outcome = "running" if len(report.history) > self._epochs else report.outcome
-        ending = {"outcome": outcome, "error": report.error, "done": outcome != "running"}
+            if outcome != "complete" or len(report.history) > self._epochs:
+                outcome = "running"  # The scheduler sees no last result, and must still judge this epoch.
+        ending = {
+            "outcome": outcome,
+            "error": None if outcome == "running" else report.error,
+            "done": outcome != "running",
+        }
         return self._scores | ending | {"training_iteration": self._epochs, "progress": report.progress()}

@@ -67,7 +67,6 @@ def fit(writer: RunWriter, pool: Pool) -> None:
     scheduler = Sparing(workload.scheduler or (SuccessiveHalving(pruner, study) if pruner else FIFOScheduler()), study)
     # A trial computes nothing, and its process is kept for the next. On a worker it would keep the node from idling.
     beside_driver = tune.PlacementGroupFactory([{"memory": TRIAL_BYTES}], bundle_label_selector=[this_node()[0]])
-
     view = ProgressView(study, workload.trials, workload.seconds, workload.strategy.shown)
 
     def idle() -> None:

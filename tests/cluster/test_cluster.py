@@ -11,7 +11,7 @@ import amc
 
 pytestmark = [needs_minio, pytest.mark.slow]
 
-OWN_FILE = Path(__file__).parents[1] / "examples" / "my_model.py"
+OWN_FILE = Path(__file__).parents[2] / "examples" / "my_model.py"
 OWN_MODEL = f"{OWN_FILE}:MyNet"
 """No worker is given the file, so its code must travel with the trials."""
 

@@ -6,8 +6,8 @@ import pytest
 import torch
 from helpers import tiny_spec
 
-from amc.training.gpu.fast_path import FastPath
 from amc.system import device as timing
+from amc.training.gpu.fast_path import FastPath
 from amc.workers import packing
 from amc.workers.readiness import check_capture
 from bench.stand_in.cuda import Stream

@@ -11,7 +11,7 @@ import yaml
 from botocore.validate import validate_parameters
 from helpers import pool_of, wait_for
 
-ROOT = Path(__file__).parent.parent
+ROOT = Path(__file__).parents[2]
 AWS, LOCAL = ROOT / "cluster.yaml", ROOT / "cluster" / "local.yaml"
 
 pytestmark = pytest.mark.usefixtures("ray_up")  # so that Ray is imported by the launcher

@@ -22,7 +22,7 @@ SMALL = {"width": 8, "heads": 2, "encoder_layers": 1, "sage_layers": 1, "batch_s
 
 @pytest.fixture
 def old(ray_up, tmp_path):
-    with tarfile.open(Path(__file__).parent / "released" / "version-1.tar.xz") as archive:
+    with tarfile.open(Path(__file__).parent / "version-1.tar.xz") as archive:
         archive.extractall(tmp_path, filter="data")
     return tmp_path
 
