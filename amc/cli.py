@@ -12,7 +12,7 @@ import tyro
 from amc.data.options import DEFAULT_READING, EVERYTHING, Data, Reading, Selection
 from amc.errors import UserError
 from amc.options import Recipe, text
-from amc.system.signals import interrupt, on_interrupt
+from amc.system.signals import interrupt, interruption, on_interrupt
 
 T = TypeVar("T")
 
@@ -51,15 +51,18 @@ def _setting(word: str) -> tuple[str, str]:
 
 def run(main: Callable[[], None]) -> NoReturn:
     """Exit 2 for a mistake of the user's and 130 for an interruption, without a traceback."""
+    interrupted = interruption()
     try:
         with on_interrupt(interrupt):
             main()
+        sys.exit(0)
     except BrokenPipeError:
         sys.exit(1)
     except (UserError, OSError) as error:
         print(f"error: {error}", file=sys.stderr)
-        sys.exit(2)
+        if not interrupted.is_set():  # A signal also cuts short a wait for storage, which then fails.
+            sys.exit(2)
     except KeyboardInterrupt:
-        print(f"Stopped. To continue, run:\n  {shlex.join(['python', *sys.orig_argv[1:]])}", file=sys.stderr)
-        sys.exit(130)
-    sys.exit(0)
+        pass
+    print(f"Stopped. To continue, run:\n  {shlex.join(['python', *sys.orig_argv[1:]])}", file=sys.stderr)
+    sys.exit(130)

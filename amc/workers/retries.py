@@ -14,9 +14,10 @@ class Retries:
 
     epochs: int = 0
     suspect: bool = False
-    """Whether its process has died since it last ended a new epoch."""
+    """Whether it must run alone: after a death until it ends a new epoch, and after two in company for good."""
+    shared_losses: int = 0
     losses: int = 0
-    """Those of these deaths at which it had the process to itself."""
+    """Deaths since its last new epoch, at which it had the process to itself."""
     eager: bool = False
 
     def applied(self, spec: TrainingSpec) -> TrainingSpec:
@@ -24,11 +25,11 @@ class Retries:
 
     def reached(self, epoch: int) -> None:
         if epoch > self.epochs:
-            self.epochs, self.suspect, self.losses = epoch, False, 0
+            self.epochs, self.suspect, self.losses = epoch, self.shared_losses > 1, 0
 
     def after_loss(self, cause: str | None, *, alone: bool) -> Report:
         """`lost` if it is to be started again, and else `failed`."""
-        self.suspect, self.losses = True, self.losses + alone
+        self.suspect, self.losses, self.shared_losses = True, self.losses + alone, self.shared_losses + (not alone)
         self.eager |= self.losses == _MOST_LOSSES - 1
         report = Report(outcome="lost", error=cause or "It most likely ran out of memory.")
         if self.losses < _MOST_LOSSES:

@@ -125,7 +125,9 @@ def test_rays_autoscaler_adds_nodes_and_takes_back_an_idle_one_while_the_search_
         search = cluster.search(write_pickle(tmp_path / "toy.pkl", toy_cells()), out, *options, model=model)
         while_running(search, lambda: len(list(tmp_path.glob("*-reached"))) == 2)
         assert workers() == 2
-        hosts = {trial.environ()["RAY_CLOUD_INSTANCE_ID"] for trial in cluster.head.family("ray::Trial")}
+        hosts = {
+            trial.environ()["RAY_CLOUD_INSTANCE_ID"] for trial in wait_for(lambda: cluster.head.family("ray::Trial"))
+        }
         assert hosts == {fake.FAKE_HEAD_NODE_ID}
         (tmp_path / "a").touch()
         while_running(search, lambda: workers() == 1, 60)

@@ -101,7 +101,7 @@ def without_ray(folder, env):
 @pytest.mark.slow
 def test_the_doctor_trains_by_every_level_without_ray(tmp_path):
     (tmp_path / "small.py").write_text(
-        "from amc.models.ctgnet import CTGNetConfig as C\nC.TUNED_RECIPE = {'width': 16, 'sage_layers': 1}"
+        "from amc.models import MODELS\nMODELS['ctgnet'].Config.TUNED_RECIPE = {'width': 16, 'sage_layers': 1}"
     )
     found = json.loads(run("amc", "doctor", "--json", env=without_ray(tmp_path, stand_in.environment("small"))).stdout)
     assert found["ok"] and found["machine"]["torch"] == torch.__version__ and found["machine"]["gpu"]

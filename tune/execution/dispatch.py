@@ -14,7 +14,7 @@ from tune.study.study import Study
 class Dispatcher:
     """A key is Tune's id for one attempt at a trial.
 
-    Nothing tells which of a process's trials brought it down, so each of them runs alone until it ends another epoch.
+    Nothing tells which of a process's trials brought it down, so each of them runs alone for a while.
     """
 
     def __init__(self, workload: Workload, study: Study, pool: Pool) -> None:

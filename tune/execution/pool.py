@@ -27,11 +27,10 @@ from amc.training.spec import TrainingSpec
 from amc.workers.resources import WAITING_NOTE_SECONDS, check_nodes_reach, choose_device
 from amc.workers.worker import Setup, Worker
 from tune.execution.capacity import measure_capacity
+from tune.execution.trainable import TRIAL_BYTES
 from tune.execution.workload import Workload
 from tune.strategies.budget import Capacity
 
-TRIAL_BYTES = 2**27
-"""For the process of each of Tune's trials, on the driver's node."""
 _EXPECTED_GPU_LANES = 8
 """Until the first worker has measured it."""
 _SECONDS_TO_REPAY = 180

@@ -5,17 +5,24 @@ from dataclasses import asdict
 from typing import Any
 
 import ray
-from ray.tune import Trainable
+from ray.tune import PlacementGroupFactory, Trainable
 
 from amc.training.report import Report
 
 WORKER = "_worker"
 """The key of a config that names its worker. The others are `trial`, `model` and the hyperparameters."""
+TRIAL_BYTES = 2**27
 _PATIENCE_SECONDS = 2
 
 
 class Trial(Trainable):
     """It gives one result for each epoch, from the first. The last result says how the training ended."""
+
+    @classmethod
+    def default_resource_request(cls, config: dict[str, Any]) -> PlacementGroupFactory:
+        """It computes nothing, and its process is kept for the next. On a worker it would keep the node from idling."""
+        driver = {"ray.io/node-id": ray.get_runtime_context().get_node_id()}
+        return PlacementGroupFactory([{"memory": TRIAL_BYTES}], bundle_label_selector=[driver])
 
     def setup(self, config: dict[str, Any]) -> None:
         self._worker: Any = None

@@ -10,12 +10,11 @@ from typing import Any
 from ray import tune
 from ray.tune.schedulers import FIFOScheduler
 
-from amc.cluster import this_node
 from amc.errors import StorageError
 from amc.system.environment import environment
 from amc.system.signals import on_interrupt
 from tune.execution.dispatch import Dispatcher
-from tune.execution.pool import TRIAL_BYTES, Pool
+from tune.execution.pool import Pool
 from tune.execution.scheduler import Sparing, SuccessiveHalving
 from tune.execution.searcher import StudySearcher
 from tune.execution.stopper import SearchStopper, Unsaved
@@ -65,8 +64,6 @@ def fit(writer: RunWriter, pool: Pool) -> None:
     workload, study, pruner = writer.workload, writer.study, writer.workload.strategy.pruner
     trials, stopper = Dispatcher(workload, study, pool), SearchStopper(writer, pool)
     scheduler = Sparing(workload.scheduler or (SuccessiveHalving(pruner, study) if pruner else FIFOScheduler()), study)
-    # A trial computes nothing, and its process is kept for the next. On a worker it would keep the node from idling.
-    beside_driver = tune.PlacementGroupFactory([{"memory": TRIAL_BYTES}], bundle_label_selector=[this_node()[0]])
     view = ProgressView(study, workload.trials, workload.seconds, workload.strategy.shown)
 
     def idle() -> None:
@@ -84,7 +81,7 @@ def fit(writer: RunWriter, pool: Pool) -> None:
         outputs = _Outputs(writer, view, TensorBoard(workload.folder, Path(scratch)), trials, stopper)
         with stopper.guard():
             tune.Tuner(
-                tune.with_resources(Trial, beside_driver),
+                Trial,
                 tune_config=tune.TuneConfig(
                     metric="val_accuracy",
                     mode="max",
