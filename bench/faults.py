@@ -36,7 +36,9 @@ _SMALL = ("--set=width=8", "--set=sage_layers=1", "--set=encoder_layers=1", "--s
 def finished_rows(out: Path) -> pd.DataFrame:
     if not (out / "trials.parquet").exists():
         return pd.DataFrame()
-    trials = pd.read_parquet(out / "trials.parquet").set_index("trial").astype({"parameters": float})
+    trials = (
+        pd.read_parquet(out / "trials.parquet").set_index("trial").astype({"parameters": float, "packed_trials": float})
+    )
     return trials[trials.status.isin(["complete", "pruned", "failed"])].drop(columns="on_front")
 
 
