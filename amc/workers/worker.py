@@ -107,15 +107,15 @@ class Worker:
                 task[1].set_result(task[0](backend))
             except Exception as error:
                 task[1].set_exception(error)
-            self._train(backend, self._tasks.empty)
+            self._train(backend)
         if backend and not self._lost:
             for key in backend.keys:
                 backend.drop(key)
-            self._train(backend, lambda: True)
 
-    def _train(self, backend: "Backend | None", goes_on: Callable[[], bool]) -> None:
+    def _train(self, backend: "Backend | None") -> None:
+        """Until there is another task."""
         try:
-            while backend and backend.keys and not self._lost and goes_on():
+            while backend and backend.keys and not self._lost and self._tasks.empty():
                 backend.turn()
         except Exception as error:  # The device is unusable for this process.
             if self._setup.replaceable:

@@ -128,7 +128,7 @@ class Pool:
                 self.tend(1)
             member = self.ready[0]
             scored = member.actor.call.remote(partial(score_on_test, spec, checkpoint, frames=frames))
-            while not ray.wait([scored], timeout=1)[0]:  # A team's worker outlives its workers, and waits for more.
+            while not ray.wait([scored], timeout=1)[0]:  # A team's leader outlives its devices, and waits for more.
                 self._look()
                 self._watch()
             try:
