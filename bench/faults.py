@@ -26,6 +26,7 @@ from amc.training.gpu.lane import Lane
 from amc.training.loop import Training
 from amc.training.spec import TrainingSpec
 from bench.processes import Launched
+from tune.study.proposer import config_key
 from tune.study.study import Study
 
 FAULTS = ("driver", "tree", "worker", "trial", "SIGTERM", "SIGINT")
@@ -119,7 +120,7 @@ def main(kills: int, seed: int) -> None:
             assert search.process.wait() == 0, search.output
         final = check_nothing_changed()
         assert list(final.index) == list(range(trials)), final
-        assert not final[["window", "stride", "lr"]].duplicated().any()
+        assert len({config_key(record.spec.config) for record in Study(Folder.at(out)).records}) == trials
         epochs = check_curves(out, dataset, _EPOCHS)
         assert amc.evaluate(out, dataset)["accuracy"] == amc.Run.open(out).summary["test_accuracy"]
         print(f"Right after {dict(struck)}: {final.status.value_counts().to_dict()}, {epochs} epochs identical")
