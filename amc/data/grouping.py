@@ -21,6 +21,20 @@ def stretches(frames: int, pieces: int = _STRETCHES, gap: int = 1) -> np.ndarray
     return np.where(number[:frames] == number[gap:], number[:frames], SET_ASIDE)
 
 
+def recording_groups(
+    labels: np.ndarray, recordings: np.ndarray, sides: np.ndarray | None = None
+) -> tuple[np.ndarray, str]:
+    """`Source.groups`, some of them `SET_ASIDE`, and `grouped_by`. Each recording's frames come in their order."""
+    groups = recordings.astype(np.int64)
+    for label in np.unique(labels):
+        names = np.unique(recordings[labels == label])
+        for name in names if len(names) < 3 else ():
+            ids = np.flatnonzero((labels == label) & (recordings == name))
+            stretch = stretches(len(ids))
+            groups[ids] = np.where(stretch == SET_ASIDE, SET_ASIDE, len(labels) + recordings.max() + ids[stretch])
+    return groups, "recordings"
+
+
 def marks(iq: Frames) -> np.ndarray:
     """Each frame's signature at its start and at its middle, (frames, 2, 4), whatever the frame's gain."""
     middle = iq.shape[2] // 2

@@ -28,7 +28,16 @@ class Source:
     snrs: NDArray[np.floating]
     """All NaN if the source has none."""
     groups: NDArray[np.integer] | None = None
-    """Frames with the same number come from one recording, or one stretch of it."""
+    """Frames with the same number, which is 0 or more, stay on one side of a split."""
+    grouped_by: str | None = None
+    """What those numbers stand for, in the plural: "recordings", or "values of --group device"."""
+    sides: NDArray[np.integer] | None = None
+    """The source's own split: for each frame, 0 for training, 1 for validation and 2 for test."""
+    understood: Sequence[str] = ()
+    """A sentence or two for the user: where the frames, labels, SNRs and split came from, and what was left out."""
+    sample_rate: float | None = None
+    frequency: float | None = None
+    """In Hz, where the source says and all its frames agree."""
     parts: Sequence[tuple[int, Callable[[], Frames]]]
     """A number of frames, and a picklable function that loads them in a Ray task. Each becomes a shard."""
 

@@ -1,7 +1,6 @@
 """Cutting labelled captures into frames that can be split without leaking."""
 
 import os
-from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
@@ -11,14 +10,12 @@ from typing import Any
 
 import numpy as np
 
-from amc.data.grouping import SET_ASIDE, stretches
+from amc.data.grouping import SET_ASIDE, recording_groups
 from amc.data.options import Reading
 from amc.data.source import MAX_FRAMES, Frames, Source, check_length, part_spans
 from amc.errors import UserError
 
 DEFAULT_LENGTH = 128
-_ENOUGH_RECORDINGS = 3
-"""One for each side of a split."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -94,7 +91,9 @@ def cut(segments: list[Segment], reading: Reading) -> Source:
 
     which = np.repeat(np.arange(len(segments)), counts)
     starts = np.concatenate([s.start + length * np.arange(n) for s, n in zip(segments, counts, strict=True)])
-    groups = _groups(segments, counts)
+    labels = np.array([classes.index(segment.label) for segment in segments])
+    recordings = np.unique([segment.recording for segment in segments], return_inverse=True)[1]
+    groups, grouped_by = recording_groups(labels[which], recordings[which])
     which, starts, groups = (column[groups != SET_ASIDE] for column in (which, starts, groups))
 
     def part(span: slice) -> Callable[[], Frames]:
@@ -105,28 +104,12 @@ def cut(segments: list[Segment], reading: Reading) -> Source:
     return Source(
         classes=classes,
         length=length,
-        labels=np.array([classes.index(segment.label) for segment in segments])[which],
+        labels=labels[which],
         snrs=np.full(len(which), np.nan),
         groups=groups,
+        grouped_by=grouped_by,
         parts=[(span.stop - span.start, part(span)) for span in part_spans(len(which), length)],
     )
-
-
-def _groups(segments: list[Segment], counts: list[int]) -> np.ndarray:
-    frames: dict[str, dict[str, list[np.ndarray]]] = defaultdict(lambda: defaultdict(list))
-    for segment, ids in zip(segments, np.split(np.arange(sum(counts)), np.cumsum(counts)[:-1]), strict=True):
-        frames[segment.label][segment.recording].append(ids)
-    groups = np.empty(sum(counts), np.int64)
-    whole: dict[str, int] = {}
-    for recordings in frames.values():
-        for recording, pieces in recordings.items():
-            ids = np.concatenate(pieces)
-            if len(recordings) >= _ENOUGH_RECORDINGS:
-                groups[ids] = whole.setdefault(recording, ids[0])
-            else:
-                stretch = stretches(len(ids))
-                groups[ids] = np.where(stretch == SET_ASIDE, SET_ASIDE, ids[stretch])
-    return groups
 
 
 def _load(pieces: list[tuple[Callable[[int, int], np.ndarray], np.ndarray]], length: int) -> Frames:
