@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from amc.data import synth
+from amc.data.catalog import RADIOML
 from amc.data.dataset import INDEX, MANIFEST, NOT_RADIOML, Dataset
 from amc.data.formats import read_source, source_files
 from amc.data.options import EVERYTHING, Data
@@ -66,10 +67,17 @@ def prepare(source: Location | Data, out: Location) -> Dataset:
     return _deliver(out, {"name": Path(data.location).name or name, "synthetic": False, "stamp": stamp}, read)
 
 
-def synthesize(shape: str, out: Location | None = None, *, per_cell: int | None = None, seed: int = 0) -> Dataset:
-    """Write a synthetic dataset in the shape of RadioML's 2016a, 2016b or 2018; by default, to the cache."""
-    source = synth.synthetic_source(shape, per_cell, seed)
-    stamp = digest(synth.VERSION, shape, len(source.labels), seed)
+def synthesize(
+    shape: str,
+    out: Location | None = None,
+    *,
+    per_cell: int | None = None,
+    seed: int = 0,
+    frame_length: int | None = None,
+) -> Dataset:
+    """Write the synthetic dataset `shape`; by default, to the cache."""
+    source = synth.synthetic_source(shape, per_cell, seed, *([] if frame_length is None else [frame_length]))
+    stamp = digest(synth.VERSION, shape, len(source.labels), seed, *([] if shape in RADIOML else [source.length]))
     origin = {"name": f"synthetic-{shape}", "synthetic": True, "stamp": stamp}
     return _deliver(cache_folder() / stamp if out is None else out, origin, lambda _: source)
 
