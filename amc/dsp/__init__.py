@@ -1,0 +1,1 @@
+"""Signal processing that needs no dataset and no model."""
