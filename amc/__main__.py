@@ -28,12 +28,14 @@ class Prepare(Options):
 
 @dataclass(frozen=True, kw_only=True)
 class Synth(Options):
-    """Make a synthetic dataset in the shape of a RadioML dataset."""
+    """Make a synthetic dataset of many modulations, or in the shape of a RadioML dataset."""
 
-    shape: Positional[Literal["2016a", "2016b", "2018"]]
+    shape: Positional[Literal["general", "2016a", "2016b", "2018"]]
     out: Out
     per_cell: Count = None
-    """Frames for each class and SNR. By default as many as the real dataset has."""
+    """Frames for each class and SNR. By default as many as the real dataset has, and 100 in the general set."""
+    frame_length: Count = None
+    """Samples in a frame of the general set; 1024 by default."""
     seed: Number = 0
 
     def run(self) -> None:

@@ -1,6 +1,7 @@
-"""Synthetic datasets in the shape of RadioML's. Their scores are not RadioML results."""
+"""Synthetic datasets: three in the shape of RadioML's, and a general one. Their scores are not RadioML results."""
 
 import zlib
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
@@ -27,29 +28,41 @@ def make_frames(modulation: str, snr: float, frames: int, length: int, seed: int
     return np.stack([x.real, x.imag], axis=1, dtype=np.float32)
 
 
-def synthetic_source(shape: str, per_cell: int | None = None, seed: int = 0) -> Source:
-    """Every class and SNR of the RadioML dataset `shape`, with `per_cell` frames for each pair."""
-    if shape not in RADIOML:
-        raise unknown("synthetic dataset", shape, RADIOML)
-    layout = RADIOML[shape]
+def synthetic_source(shape: str, per_cell: int | None = None, seed: int = 0, frame_length: int | None = None) -> Source:
+    """Every class and SNR of `shape`, a RadioML dataset or "general", with `per_cell` frames for each pair."""
+    if shape == "general":
+        from amc.data.synth import general  # which imports torch
+
+        layout = general.layout(frame_length)
+    elif shape in RADIOML:
+        layout = RADIOML[shape]
+    else:
+        raise unknown("synthetic dataset", shape, [*RADIOML, "general"])
+    if frame_length not in (None, layout.length):
+        raise UserError(f"The frames of {shape} have {layout.length} samples. --frame-length is for the general set.")
+    if seed < 0:
+        raise UserError("--seed must be 0 or more.")
     per_cell = layout.per_cell if per_cell is None else per_cell
-    cells = [(name, snr) for name in layout.classes for snr in layout.snrs]
-    if not 1 <= per_cell <= MAX_FRAMES // len(cells):
-        raise UserError(f"--per-cell must be between 1 and {MAX_FRAMES // len(cells):,}.")
+    cells = len(layout.classes) * len(layout.snrs)
+    if not 1 <= per_cell <= MAX_FRAMES // cells:
+        raise UserError(f"--per-cell must be between 1 and {MAX_FRAMES // cells:,}.")
+    labels = np.repeat(np.arange(len(layout.classes)), len(layout.snrs) * per_cell)
+    snrs = np.tile(np.array(layout.snrs, np.float32).repeat(per_cell), len(layout.classes))
+    parts = _parts(shape, per_cell, seed) if shape in RADIOML else general.parts(labels, snrs, layout.length, seed)
+    return Source(classes=layout.classes, length=layout.length, labels=labels, snrs=snrs, parts=parts)
+
+
+def _parts(shape: str, per_cell: int, seed: int) -> list[tuple[int, Callable[[], Frames]]]:
+    layout = RADIOML[shape]
     batches = [
         (name, snr, span.stop - span.start, number)
-        for name, snr in cells
+        for name in layout.classes
+        for snr in layout.snrs
         for number, span in enumerate(spans(per_cell, _BATCH_SAMPLES // layout.length))
     ]
     per_part = max(1, min(256, len(batches) // 8))
     parts = [batches[span] for span in spans(len(batches), per_part)]
-    return Source(
-        classes=layout.classes,
-        length=layout.length,
-        labels=np.repeat(np.arange(len(layout.classes)), len(layout.snrs) * per_cell),
-        snrs=np.repeat(np.float32([snr for _, snr in cells]), per_cell),  # type: ignore[arg-type]
-        parts=[(sum(batch[2] for batch in part), partial(_make_part, shape, part, seed)) for part in parts],
-    )
+    return [(sum(batch[2] for batch in part), partial(_make_part, shape, part, seed)) for part in parts]
 
 
 def _make_part(shape: str, batches: list[tuple[str, int, int, int]], seed: int) -> Frames:

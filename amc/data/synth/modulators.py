@@ -19,17 +19,17 @@ Real = NDArray[np.floating]
 Modulator = Callable[[Generator, int, int], Complex]
 
 
-def root_raised_cosine(samples: int) -> Real:
-    """The pulse's frequency response, at unit gain for the symbols' power."""
-    offset = abs(fft.fftfreq(samples)) * SAMPLES_PER_SYMBOL - (1 - ROLL_OFF) / 2
-    response = np.cos(np.pi / 2 * np.clip(offset / ROLL_OFF, 0, 1))
-    return (SAMPLES_PER_SYMBOL * response).astype(np.float32)
+def root_raised_cosine(samples: int, per_symbol: int = SAMPLES_PER_SYMBOL, roll_off: float | Real = ROLL_OFF) -> Real:
+    """The pulse's frequency response, at unit gain for the symbols' power. `roll_off` may be (frames, 1)."""
+    offset = abs(fft.fftfreq(samples)).astype(np.result_type(roll_off)) * per_symbol - (1 - roll_off) / 2
+    response = np.cos(np.pi / 2 * np.clip(offset / roll_off, 0, 1))
+    return (per_symbol * response).astype(np.float32)
 
 
-def shape_pulses(symbols: Complex) -> Complex:
-    """Root-raised-cosine pulses, with symbol k centred on sample 8k."""
-    spectrum = np.tile(fft.fft(symbols), SAMPLES_PER_SYMBOL)  # that of the zero-stuffed symbols
-    return fft.ifft(spectrum * root_raised_cosine(spectrum.shape[1]))
+def shape_pulses(symbols: Complex, per_symbol: int = SAMPLES_PER_SYMBOL, roll_off: float | Real = ROLL_OFF) -> Complex:
+    """Root-raised-cosine pulses, with symbol k centred on sample k * `per_symbol`."""
+    spectrum = np.tile(fft.fft(symbols), per_symbol)  # that of the zero-stuffed symbols
+    return fft.ifft(spectrum * root_raised_cosine(spectrum.shape[1], per_symbol, roll_off))
 
 
 def _linear(alphabet: Complex, rng: Generator, frames: int, samples: int) -> Complex:
@@ -41,9 +41,16 @@ def _oqpsk(rng: Generator, frames: int, samples: int) -> Complex:
     return qpsk.real + 1j * np.roll(qpsk.imag, SAMPLES_PER_SYMBOL // 2, axis=1)
 
 
-def _frequency_modulate(radians_per_sample: Real) -> Complex:
+def frequency_modulate(radians_per_sample: Real) -> Complex:
     phase = np.cumsum(radians_per_sample, axis=1, dtype=np.float32)
     return np.cos(phase) + 1j * np.sin(phase)
+
+
+def gaussian_filter(x: Real, half_power: float | Real) -> Real:
+    """A circular low-pass that is 3 dB down at the frequency `half_power`, which may be (frames, 1)."""
+    frequency = fft.rfftfreq(x.shape[1]).astype(np.result_type(half_power))
+    response = np.exp2(-0.5 * (frequency / half_power) ** 2).astype(np.float32)
+    return fft.irfft(fft.rfft(x) * response, x.shape[1])
 
 
 def _fsk(deviation: float, bandwidth_time: float | None, rng: Generator, frames: int, samples: int) -> Complex:
@@ -51,10 +58,8 @@ def _fsk(deviation: float, bandwidth_time: float | None, rng: Generator, frames:
     bits = rng.choice(np.float32([-1, 1]), (frames, samples // SAMPLES_PER_SYMBOL))  # type: ignore[arg-type]
     frequency = np.repeat(bits, SAMPLES_PER_SYMBOL, axis=1)
     if bandwidth_time:
-        half_power = bandwidth_time / SAMPLES_PER_SYMBOL
-        gaussian = np.exp2(-0.5 * (fft.rfftfreq(samples) / half_power) ** 2).astype(np.float32)
-        frequency = fft.irfft(fft.rfft(frequency) * gaussian, samples)
-    return _frequency_modulate(deviation * frequency)
+        frequency = gaussian_filter(frequency, bandwidth_time / SAMPLES_PER_SYMBOL)
+    return frequency_modulate(deviation * frequency)
 
 
 def _audio(rng: Generator, frames: int, samples: int) -> Complex:
@@ -82,7 +87,7 @@ def _am(single_sideband: bool, carrier: bool, rng: Generator, frames: int, sampl
 
 def _fm(rng: Generator, frames: int, samples: int) -> Complex:
     rms_deviation = rng.uniform(0.1, 0.3, (frames, 1)).astype(np.float32)
-    return _frequency_modulate(rms_deviation * _audio(rng, frames, samples).real)
+    return frequency_modulate(rms_deviation * _audio(rng, frames, samples).real)
 
 
 _MINIMUM_SHIFT = np.pi / 2 / SAMPLES_PER_SYMBOL  # modulation index 0.5
