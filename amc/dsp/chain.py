@@ -7,7 +7,7 @@ from torch import Tensor
 
 from amc.dsp import impairments
 from amc.dsp.draws import Draws, Range
-from amc.dsp.signals import as_complex, as_iq, phasor, power
+from amc.dsp.signals import amplitude, as_complex, as_iq, phasor, power
 from amc.errors import UserError
 
 FILTER_ORDER = Range(2, 16, log=True)
@@ -95,7 +95,7 @@ class Impairments:
             snr = draws.within(self.snr, off=math.inf)
         if snr is not None:
             noise = filtered(draws.noise(x.shape[1]), self.noise_width)
-            x = impairments.add_noise(x, power(x[:, kept]) * 10 ** (-snr / 10), noise)
+            x = impairments.add_noise(x, power(x[:, kept]).sqrt() * amplitude(-snr), noise)
         return self._digitise(filtered(x, self.filter_width)[:, kept], draws)
 
     def _propagate(self, x: Tensor, draws: Draws) -> Tensor:

@@ -9,7 +9,7 @@ import math
 import torch
 from torch import Tensor
 
-from amc.dsp.signals import add_filtered, interpolate, low_pass_response, phasor, tones
+from amc.dsp.signals import add_filtered, amplitude, interpolate, low_pass_response, phasor, tones
 
 
 def offset_carrier(x: Tensor, offset: Tensor) -> Tensor:
@@ -47,9 +47,9 @@ def fade(x: Tensor, scattered: Tensor, gains: Tensor, dopplers: Tensor) -> Tenso
     return (moving + (1 - scattered).sqrt()).mul_(x)
 
 
-def add_noise(x: Tensor, noise_power: Tensor, noise: Tensor) -> Tensor:
-    """Add `noise`, which is complex and has a power of 1 before any filter, at `noise_power`. Off at 0."""
-    return (noise * noise_power.sqrt()).add_(x)
+def add_noise(x: Tensor, size: Tensor, noise: Tensor) -> Tensor:
+    """Add complex `noise`, white or filtered, with its amplitude multiplied by `size`. Off at 0."""
+    return (noise * size).add_(x)
 
 
 def low_pass(x: Tensor, cutoff: Tensor, order: Tensor) -> Tensor:
@@ -59,7 +59,7 @@ def low_pass(x: Tensor, cutoff: Tensor, order: Tensor) -> Tensor:
 
 def unbalance_iq(x: Tensor, gain: Tensor, skew: Tensor) -> Tensor:
     """Make Q `gain` dB stronger than I, and `skew` radians off the right angle to it. Off at 0 and 0."""
-    error = 10 ** (gain / 20) * phasor(skew)
+    error = amplitude(gain) * phasor(skew)
     return (x * ((1 - error.conj()) / 2)).conj_physical_().add_(x * ((1 + error.conj()) / 2))
 
 
@@ -71,5 +71,5 @@ def add_dc(x: Tensor, size: Tensor, phase: Tensor) -> Tensor:
 def clip(x: Tensor, depth: Tensor) -> Tensor:
     """Limit I and Q, as a converter does, to `depth` dB below the frame's largest value. Off at 0."""
     parts = torch.view_as_real(x).flatten(1)
-    limit = parts.abs().amax(1, keepdim=True) * 10 ** (-depth / 20)
+    limit = parts.abs().amax(1, keepdim=True) * amplitude(-depth)
     return torch.view_as_complex(parts.minimum(limit).maximum(-limit).unflatten(1, (-1, 2)))

@@ -24,6 +24,10 @@ def power(x: Tensor) -> Tensor:
     return torch.view_as_real(x).flatten(1).square().sum(1, keepdim=True) / x.shape[1]
 
 
+def amplitude(decibels: Tensor) -> Tensor:
+    return (decibels * (math.log(10) / 20)).exp()  # `10 **` may first copy the 10 to the device.
+
+
 def phasor(radians: Tensor) -> Tensor:
     return torch.complex(radians.cos(), radians.sin())  # On a CPU, `polar` and complex `exp` are not vectorised.
 

@@ -245,7 +245,7 @@ def test_frames_depend_on_the_seed_and_not_on_threads_or_torchs_generator():
 
 
 def test_no_two_frames_share_a_clean_signal(monkeypatch):
-    monkeypatch.setattr(general, "part_spans", lambda frames, _: general.spans(frames, 100))
+    monkeypatch.setattr(general, "_PART_SAMPLES", 100 * 1024)
     parts = general.parts(np.full(300, CLASSES.index("QPSK")), np.full(300, np.inf, np.float32), 1024, 0)
     envelope = np.concatenate([np.hypot(*load().swapaxes(0, 1)) for _, load in parts])
     assert abs(np.corrcoef(np.diff(envelope))[np.triu_indices(300, 1)]).max() < 0.8

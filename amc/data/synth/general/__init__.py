@@ -13,7 +13,7 @@ from scipy import fft
 from torch import Tensor
 
 from amc.data.catalog import Edition
-from amc.data.source import MAX_LENGTH, MIN_LENGTH, Frames, part_spans, spans
+from amc.data.source import MAX_LENGTH, MIN_LENGTH, Frames, spans
 from amc.data.synth.general.classes import CLASSES as CLASSES
 from amc.data.synth.general.classes import FAMILIES as FAMILIES
 from amc.data.synth.general.classes import MODULATIONS, Modulation
@@ -50,6 +50,8 @@ _GUARD = 32
 """The fewest samples dropped at each end, where filters wrap around."""
 _CHUNK_SAMPLES = 2**16
 """Samples made at once: few enough to stay in the processor's cache."""
+_PART_SAMPLES = 2**23
+"""Each part of a dataset has its own seed, so this is as much a part of the frames as the seed is."""
 
 
 class Labelled(NamedTuple):
@@ -105,7 +107,7 @@ def parts(labels: NDArray, snrs: NDArray, length: int, seed: int) -> list[tuple[
     seeds = partial(np.random.SeedSequence, seed)
     return [
         (len(labels[span]), partial(_make, labels[span], snrs[span], length, seeds(spawn_key=(0, length, number))))
-        for number, span in enumerate(part_spans(len(labels), length))
+        for number, span in enumerate(spans(len(labels), _PART_SAMPLES // length))
     ]
 
 
