@@ -79,8 +79,10 @@ class Evaluate(Options):
 
     def run(self) -> None:
         scores = amc.evaluate(self.model_dir, self.data, split=self.split, code=self.code)
-        lines = [f"{scores['frames']:,} frames of {scores['dataset']}, split: {self.split}"]
-        lines += [f"{name:>9} {scores[name]:7.2%}" for name in ("accuracy", "f1", "recall")]
+        grouped = f" in {scores['groups']:,} groups" * (scores["groups"] < scores["frames"])
+        lines = [f"{scores['frames']:,} frames{grouped} of {scores['dataset']}, split: {self.split}"]
+        lines += [f"{name:>9} {scores[name]:7.2%}" for name in ("accuracy", "f1", "recall", "majority")]
+        lines += [f"{name:>9} {recall:7.2%} recalled" for name, recall in scores["by_class"].items()]
         lines += [f"{snr:6g} dB {accuracy:7.2%}" for snr, accuracy in scores["by_snr"].items()]
         print(json.dumps(scores) if self.json else "\n".join(lines))
 

@@ -20,7 +20,9 @@ if TYPE_CHECKING:
     from amc.s3 import Prefix
 
 FORMAT_VERSION = 1
-"""Version of every stored format: datasets, runs and models."""
+"""Of checkpoints and exported models."""
+_JSON_VERSION = 2
+"""Of datasets, runs and stored models, whose JSON files carry it. Version 1 opens as it is."""
 
 _PARTIAL = ".partial"
 _DISK = pyarrow.fs.LocalFileSystem()
@@ -130,7 +132,7 @@ class Folder:
                 self.delete(name)
 
     def write_json(self, name: str, content: dict[str, Any]) -> None:
-        text = json.dumps({"format_version": FORMAT_VERSION, **content}, indent=2, allow_nan=False)
+        text = json.dumps({"format_version": _JSON_VERSION, **content}, indent=2, allow_nan=False)
         self.write(name, f"{text}\n".encode())
 
     def read_json(self, name: str) -> dict[str, Any]:
@@ -139,7 +141,7 @@ class Folder:
             version = int(content.pop("format_version"))
         except (ValueError, KeyError, TypeError, AttributeError):
             raise UserError(f"{self / name} is damaged, or was not written by amc-search.") from None
-        if version > FORMAT_VERSION:
+        if version > _JSON_VERSION:
             raise UserError(f"{self / name} has format version {version}. Upgrade amc-search to open it.")
         return dict(content)
 

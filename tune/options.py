@@ -73,7 +73,7 @@ class SearchOptions(Parallel, ModelRecipe):
 
 @dataclass(frozen=True, kw_only=True)
 class ConfirmOptions(Parallel):
-    """Retrain finalists and the paper's configuration on fresh seeds, and compare them with intervals."""
+    """Retrain finalists and the search's start on fresh seeds, and compare them with intervals."""
 
     runs: Runs
     """Finished searches or trainings, all on one dataset and split."""

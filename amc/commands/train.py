@@ -20,8 +20,9 @@ from amc.errors import UserError
 from amc.models import configure, own, parse_settings, short_name
 from amc.options import TrainOptions
 from amc.reports.runs import run_report
+from amc.runs.about import describe_run
 from amc.runs.lock import CHECKPOINTS, IDENTITY, claim, identify
-from amc.runs.run import ABOUT, SUMMARY, Run, describe_run
+from amc.runs.run import ABOUT, SUMMARY, Run
 from amc.runs.tables import TrialRecord, check_names, write_trials
 from amc.runs.winner import score_on_test, write_winner
 from amc.storage import Folder
@@ -29,6 +30,7 @@ from amc.system.console import note, notices, progress
 from amc.system.device import describe, is_gpu, local_device
 from amc.system.signals import on_interrupt
 from amc.training.checkpoint import Checkpoint
+from amc.training.harmless import harmless
 from amc.training.loop import check_trainable
 from amc.training.report import Report
 from amc.training.spec import TrainingSpec
@@ -48,7 +50,8 @@ def train(model: str, data: Location | Data | Dataset, out: Location, **keywords
     fixed = parse_settings(model, options.settings or {})
     with cluster.session(options.address), ExitStack() as stack:
         dataset = open_dataset(data)
-        config, train_ids = configure(model, fixed, dataset.length), split.ids(dataset)["train"]
+        about, train_ids = describe_run(data, dataset, split), split.ids(dataset)["train"]
+        config = configure(model, harmless(fixed, dataset, train_ids), dataset.length)
         check_trainable(config, dataset, train_ids, options.workers)
         if code := own.source_of(model):
             check_names(config.model_dump())
@@ -61,8 +64,7 @@ def train(model: str, data: Location | Data | Dataset, out: Location, **keywords
         if folder.has(SUMMARY):
             note(f"{folder} already holds this training, finished.")
             return Run.open(out)
-        line = options.command("amc train", options.model)
-        about = describe_run(data, dataset, split) | {"model": model, "command": line}
+        about |= {"model": model, "command": options.command("amc train", options.model)}
         folder.write_json(ABOUT, about)
         checkpoint = Checkpoint(folder / CHECKPOINTS, "trial-0.safetensors")
         worker = stack.enter_context(closing(Worker(_setup(options, dataset, folder, spec, stack))))

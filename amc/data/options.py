@@ -20,6 +20,10 @@ class Reading:
     """That of the labels."""
     snr_key: str | None = None
     """That of the SNRs, or none."""
+    split_key: str | None = None
+    """The same for the dataset's own split, or none to ignore it."""
+    group: str | None = None
+    """The same for what must stay on one side of the split, such as a device."""
     class_names: tuple[str, ...] | None = None
     """For labels that are numbers."""
     layout: Literal["frames-first", "frames-last", "interleaved", "planar"] | None = None

@@ -12,6 +12,7 @@ from amc.data import synth
 from amc.data.catalog import RADIOML
 from amc.data.dataset import INDEX, MANIFEST, NOT_RADIOML, Dataset
 from amc.data.formats import read_source, source_files
+from amc.data.memo import stamp
 from amc.data.options import EVERYTHING, Data
 from amc.data.selection import subset
 from amc.data.shards import write_dataset
@@ -25,6 +26,8 @@ from amc.system.console import note
 Location = str | os.PathLike[str]
 
 _DEMO_PER_CELL = {"2016a": 100, "2018": 24}
+_INDEPENDENT = "none"
+"""As --group, it says that frames which resemble each other are independent all the same."""
 _SCRATCH = ".preparing"
 """Also marks a folder as holding an unfinished dataset, which may be cleared."""
 
@@ -36,7 +39,12 @@ def open_dataset(data: Location | Data | Dataset) -> Dataset:
     data = Data.of(data)
     location = Folder.at(data.location)
     if location.has(MANIFEST):
-        return (fetch(location) if location.remote else Dataset(Path(location.location))).select(data.selection)
+        dataset = fetch(location) if location.remote else Dataset(Path(location.location))
+        if data.reading.group not in (None, dataset.manifest.get("group")):
+            raise UserError(
+                f"{location} is prepared already, and its groups are settled. Give --group with its source."
+            )
+        return dataset.select(data.selection)
     slot = cache_folder() / digest(location, data.reading)
     current = slot / _stamp(location)
     dataset = prepare(replace(data, selection=EVERYTHING), current)
@@ -61,10 +69,14 @@ def prepare(source: Location | Data, out: Location) -> Dataset:
         if location.remote:
             download(Folder.at(parent), [name], scratch / "download")
             path = scratch / "download" / name
-        return subset(read_source(path, scratch, data.reading), data.selection)
+        reading = replace(data.reading, group=None) if data.reading.group == _INDEPENDENT else data.reading
+        found = read_source(path, scratch, reading)
+        for line in found.understood:
+            note(line)
+        return subset(found, data.selection)
 
-    stamp = digest(_stamp(location), data.reading, data.selection)
-    return _deliver(out, {"name": Path(data.location).name or name, "synthetic": False, "stamp": stamp}, read)
+    origin = {"name": Path(data.location).name or name, "synthetic": False, "group": data.reading.group}
+    return _deliver(out, origin | {"stamp": digest(_stamp(location), data.reading, data.selection)}, read)
 
 
 def synthesize(
@@ -77,9 +89,9 @@ def synthesize(
 ) -> Dataset:
     """Write the synthetic dataset `shape`; by default, to the cache."""
     source = synth.synthetic_source(shape, per_cell, seed, *([] if frame_length is None else [frame_length]))
-    stamp = digest(synth.VERSION, shape, len(source.labels), seed, *([] if shape in RADIOML else [source.length]))
-    origin = {"name": f"synthetic-{shape}", "synthetic": True, "stamp": stamp}
-    return _deliver(cache_folder() / stamp if out is None else out, origin, lambda _: source)
+    made = digest(synth.VERSION, shape, len(source.labels), seed, *([] if shape in RADIOML else [source.length]))
+    origin = {"name": f"synthetic-{shape}", "synthetic": True, "stamp": made}
+    return _deliver(cache_folder() / made if out is None else out, origin, lambda _: source)
 
 
 def demo_dataset(shape: str) -> Dataset:
@@ -106,6 +118,8 @@ def _build(out: Path, origin: dict[str, Any], read: Callable[[Path], Source]) ->
             dataset = Dataset(out)
             if dataset.manifest["stamp"] != origin["stamp"]:
                 raise UserError(f"{out} already holds another dataset, {dataset.name}. Choose another --out.")
+            for line in dataset.manifest.get("understood", ()):
+                note(line)
             return dataset
         existed, scratch = out.exists(), out / _SCRATCH
         if scratch.exists():
@@ -114,7 +128,8 @@ def _build(out: Path, origin: dict[str, Any], read: Callable[[Path], Source]) ->
             raise UserError(f"{out} is not empty. Choose a new folder as --out.")
         scratch.mkdir(parents=True)
         try:
-            write_dataset(read(scratch), out, origin)
+            independent = origin["synthetic"] or origin["group"] == _INDEPENDENT
+            write_dataset(read(scratch), out, origin, by_content=not independent)
         except BaseException as error:
             _clear(out)
             if not existed:
@@ -135,7 +150,7 @@ def _clear(out: Path) -> None:
 
 
 def _stamp(source: Folder) -> str:
-    """Changes whenever the source does: a file's change time cannot be set back, as its modification time can."""
+    """Changes whenever the source does."""
     if source.remote:
         parent, _, name = source.location.rpartition("/")
         if source.location.count("/") > 2 and (found := Folder.at(parent).objects.stat(name)):
@@ -144,5 +159,4 @@ def _stamp(source: Folder) -> str:
             raise UserError(f"{source} is neither a file nor a prepared dataset. Prepare the folder on disk first.")
     if source.remote or not Path(source.location).exists():
         raise UserError(f"{source} does not exist. Give a source file or a prepared folder.")
-    files = {file: file.stat() for file in source_files(Path(source.location)) if file.exists()}
-    return digest([(str(f), s.st_size, s.st_mtime_ns, s.st_ctime_ns, s.st_ino) for f, s in files.items()])
+    return stamp(source_files(Path(source.location)))

@@ -1,5 +1,6 @@
 """Choosing classes, an SNR range or a stratified fraction."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
@@ -9,6 +10,10 @@ import numpy as np
 from amc.data.options import Selection
 from amc.data.source import Frames, Source
 from amc.errors import UserError, unknown
+
+_MOST_LEVELS, _BINS = 64, 24
+_FRAMES_OF_A_LEVEL = 50
+"""With as many on average, levels are those of a grid, however fine."""
 
 
 def choose(
@@ -37,8 +42,19 @@ def choose(
 
 def cell_numbers(labels: np.ndarray, snrs: np.ndarray) -> np.ndarray:
     """For each frame, a number that stands for its class and SNR and sorts as they do."""
-    levels = np.unique(snrs)
+    levels = np.unique(snrs := binned(snrs))
     return labels.astype(np.int64) * len(levels) + np.searchsorted(levels, snrs)
+
+
+def binned(snrs: np.ndarray) -> np.ndarray:
+    """SNRs that were drawn or measured, not chosen from a grid, are rounded to whole steps."""
+    levels = np.unique(snrs)
+    few = _MOST_LEVELS // 4 if (4 * levels % 1).any() else _MOST_LEVELS
+    if len(levels) <= max(few, len(snrs) // _FRAMES_OF_A_LEVEL):
+        return snrs
+    low, high = np.quantile(snrs, (0.01, 0.99))
+    step = 2 ** max(0, math.ceil(math.log2(max(1, (high - low) / _BINS))))
+    return np.round(snrs / step) * step + 0
 
 
 def subset(source: Source, selection: Selection) -> Source:
@@ -55,6 +71,7 @@ def subset(source: Source, selection: Selection) -> Source:
         labels=labels,
         snrs=source.snrs[chosen],
         groups=None if source.groups is None else source.groups[chosen],
+        sides=None if source.sides is None else source.sides[chosen],
         parts=[
             (int(mask.sum()), partial(_load, load, mask))
             for (_, load), mask in zip(source.parts, masks, strict=True)

@@ -54,6 +54,13 @@ class Source:
             raise UserError(f"The SNR of frame {np.isfinite(self.snrs).argmin()} is NaN or infinite.")
 
 
+def given_sides(sides: np.ndarray | None) -> np.ndarray | None:
+    """A source's own split as it is used. If it has two sides, the second is test, whatever it is called."""
+    if sides is None or len(present := np.unique(sides)) < 2:
+        return None
+    return (sides if len(present) == 3 else 2 * (sides != present[0])).astype(np.int8)
+
+
 def check_length(length: int) -> None:
     if not MIN_LENGTH <= length <= MAX_LENGTH:
         raise UserError(f"Its frames have {length:,} samples; the limits are {MIN_LENGTH} and {MAX_LENGTH:,}.")

@@ -1,6 +1,6 @@
 """`amc evaluate`: score a stored model."""
 
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any
 
 import numpy as np
@@ -21,7 +21,7 @@ from amc.system.device import local_device
 def evaluate(
     model_dir: Location, data: Location | Data | Dataset, *, split: str = "test", code: Location | None = None
 ) -> dict[str, Any]:
-    """`accuracy`, `f1`, `recall` and `by_snr` on one part of the split that the model was trained with.
+    """`accuracy`, `f1`, `recall`, `by_snr` and `by_class` on one part of the split that the model was trained with.
 
     Frames of the classes that the model does not know are left out, and those classes listed as `unmatched`.
     """
@@ -48,21 +48,25 @@ def evaluate(
         note(f"Left out, since the model has no class of that name: {', '.join(unmatched)}.")
     if not same_data:
         note(f"The model was trained on other data, {origin['name']}. Frames in both would inflate the score.")
-    parts = Split.parse(origin["split"], origin["split_seed"])
+    parts = Split.stored(origin) if same_data else replace(Split.stored(origin), mends=True)
     ids = dataset.ids if split == "all" else parts.ids(dataset)[split]
     ids = ids[np.isin(dataset.classes, list(matched))[dataset.labels[ids]]]
     if not len(ids):
         raise UserError(f"The {split} split of {dataset.name} has no frame of the model's classes. Try --split all.")
     names = [matched.get(name, classifier.classes[0]) for name in dataset.classes]  # No unmatched frame is left.
     predictions = predict_frames(classifier, Feed(dataset, local_device()), ids, names)
-    by_snr = predictions.by_snr()
+    by_snr, hits = predictions.by_snr(), predictions.true == predictions.predicted
+    present, counts = np.unique(predictions.true, return_counts=True)
     return {
         **asdict(predictions.scores),
         "by_snr": {
             int(snr) if snr.is_integer() else snr: accuracy
             for snr, accuracy in zip(by_snr["snr"].tolist(), by_snr["accuracy"].tolist(), strict=True)
         },
+        "by_class": {classifier.classes[label]: float(hits[predictions.true == label].mean()) for label in present},
+        "majority": float(counts.max() / len(ids)),
         "frames": len(ids),
+        "groups": len(np.unique(predictions.group)),
         "dataset": dataset.name,
         "matched": matched,
         "unmatched": unmatched,

@@ -42,6 +42,8 @@ class Predictions:
     classes: list[str]
     id: Ids
     snr: np.ndarray
+    snr_bin: np.ndarray
+    group: Ids
     true: np.ndarray
     predicted: np.ndarray
     confidence: np.ndarray
@@ -56,7 +58,7 @@ class Predictions:
     def by_snr(self) -> dict[str, np.ndarray]:
         """The columns `snr`, `accuracy` and `frames`; empty for a dataset without SNRs."""
         known = ~np.isnan(self.snr)
-        snrs, level, frames = np.unique(self.snr[known], return_inverse=True, return_counts=True)
+        snrs, level, frames = np.unique(self.snr_bin[known], return_inverse=True, return_counts=True)
         hits = np.bincount(level, (self.true == self.predicted)[known], minlength=len(snrs))
         return {"snr": snrs, "accuracy": hits / frames, "frames": frames}
 
@@ -71,6 +73,8 @@ def predict_frames(classifier: Classifier, feed: Feed, ids: Ids, names: list[str
         classes=classifier.classes,
         id=ids,
         snr=dataset.snrs[ids],
+        snr_bin=dataset.snr_bins[ids],
+        group=dataset.groups[ids],
         true=labels[dataset.labels[ids]],
         predicted=predicted,
         confidence=confidence,

@@ -6,6 +6,8 @@ from pydantic import BaseModel, ConfigDict, Field
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+AUGMENTATIONS: dict[str, Any] = {"flip": False, "rotate": "none", "shift": 0.0}
+"""The hyperparameter of each, with the value that leaves it out."""
 STRONG_RECIPE: dict[str, Any] = {"rotate": "any", "shift": 0.5, "label_smoothing": 0.1, "averaging": 0.1}
 
 

@@ -7,15 +7,16 @@ import pandas as pd
 
 from amc.data.catalog import errata
 from amc.data.dataset import NOT_RADIOML, Dataset
+from amc.data.splits import PARTS
 from amc.errors import UserError
 
-_MOST_DRAWN = 40
+_MOST_DRAWN = 64
 
 
 def counts(dataset: Dataset) -> pd.DataFrame:
     """Frames by class (rows) and SNR (columns)."""
     levels = max(1, len(dataset.snr_levels))
-    level = np.searchsorted(dataset.snr_levels, dataset.snrs[dataset.ids])
+    level = np.searchsorted(dataset.snr_levels, dataset.snr_bins[dataset.ids])
     cells = np.bincount(dataset.labels[dataset.ids] * levels + level, minlength=len(dataset.classes) * levels)
     columns = [f"{snr:g}" for snr in dataset.snr_levels] or ["frames"]
     return pd.DataFrame(cells.reshape(-1, levels), dataset.classes, columns)
@@ -34,8 +35,18 @@ def describe(dataset: Dataset) -> str:
         f"SNRs         {len(levels)}, from {levels[0]:g} to {levels[-1]:g} dB" if levels else "SNRs         none",
         f"duplicates   {info['duplicates']:,}, each kept on its original's side of a split",
     ]
+    if info["sample_rate"]:
+        lines.append(f"sample rate  {info['sample_rate']:,.0f} Hz")
+    if info["frequency"]:
+        lines.append(f"frequency    {info['frequency']:,.0f} Hz")
+    if info["grouped_by"]:
+        groups = np.count_nonzero(np.unique(dataset.groups[dataset.ids]) >= 0)
+        lines.append(f"groups       {groups:,}, each kept on one side of a split: {', '.join(info['grouped_by'])}")
+    if dataset.sides is not None:
+        sizes = zip(PARTS, np.bincount(dataset.sides[dataset.chosen], minlength=len(PARTS)), strict=True)
+        lines.append(f"own split    {', '.join(f'{name} {count:,}' for name, count in sizes if count)}")
     if info["set_aside"]:
-        lines.append(f"set aside    {info['set_aside']:,}, so that no frames overlap across a split")
+        lines.append(f"set aside    {info['set_aside']:,}, so that two sides of a split share nothing")
     lines += [f"fingerprint  {dataset.fingerprint}", "", counts(dataset).to_string(max_cols=40)]
     return "\n".join(lines + [f"\n{erratum}" for erratum in known_errata(dataset)])
 
@@ -52,7 +63,7 @@ def draw(dataset: Dataset, out: str | Path) -> None:
     rows = figure.subplots(len(dataset.classes), 3, sharex="col", width_ratios=(3, 1, 2))
     for label, (wave, scatter, spectrum) in enumerate(rows):
         ids = dataset.ids[dataset.labels[dataset.ids] == label]
-        snrs = np.nan_to_num(dataset.snrs[ids])
+        snrs = np.nan_to_num(dataset.snr_bins[ids])
         iq = dataset.frames(ids[snrs == snrs.max()][:64])
         x = iq[:, 0] + 1j * iq[:, 1]
         x /= np.maximum(abs(x).max(1, keepdims=True), 1e-30)

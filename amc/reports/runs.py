@@ -19,6 +19,7 @@ def run_report(run: Run, *more: Table | Picture) -> Document:
     parts: list[Table | Picture] = [Table("winner", title, run.comparison().rename_axis(" ").reset_index())]
     if run.finished:
         parts += [*scores.accuracy_by_snr({"accuracy": run}), scores.confusion_by_band(run)]
+        parts += scores.recall_by_class({"recall": run})
     parts += [*([learning_curves(run)] if len(run.history) else []), *more]
     if len(failed := run.trials[run.trials.status == "failed"]):
         parts.append(Table("failures", "Failed trials", failed[["trial", "error"]]))
@@ -56,7 +57,9 @@ def method(summary: Mapping[str, Any]) -> list[str]:
     if "best_trial" in summary:
         versions = ", ".join(f"{name} {version}" for name, version in summary["versions"].items())
         lines += [
-            f"Up to {summary['epochs']} epochs of {summary['epoch_frames']:,} frames, with seed {summary['seed']}. "
+            f"The winner trained on up to {summary['epochs'] * summary['epoch_frames']:,} frames, which is "
+            f"{summary['epochs'] * summary['epoch_frames'] / summary['split_frames']['train']:.3g} passes over the "
+            f"training frames, with seed {summary['seed']}. It was validated up to {summary['epochs']} times. "
             f"Chosen on {summary['val_frames']:,} validation frames, at {Band(*summary.get('objective_snr', ()))}.",
             f"Hardware: {', '.join(summary['hardware'])}. Versions: {versions}.",
         ]

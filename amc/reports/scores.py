@@ -32,6 +32,15 @@ def accuracy_by_snr(runs: Mapping[str, Run]) -> list[Table | Picture]:
     return [picture, Table("accuracy_by_snr", "Accuracy by SNR", frame, dict.fromkeys(curves, ".1%"), on_page=False)]
 
 
+def recall_by_class(runs: Mapping[str, Run]) -> list[Table]:
+    if not (recalls := {name: run.by_class.set_index("class").recall for name, run in runs.items()}):
+        return []
+    frame = pd.DataFrame(recalls).rename_axis("class").reset_index(allow_duplicates=True)
+    if len(runs) == 1:
+        frame.insert(2, "frames", next(iter(runs.values())).by_class.frames, allow_duplicates=True)
+    return [Table("recall_by_class", "Recall by class, on test", frame, dict.fromkeys(recalls, ".1%"))]
+
+
 def confusion_by_band(run: Run) -> Picture:
     counts = run.confusion
     bands = {title: counts[counts.snr.between(*ends, inclusive="left")] for title, ends in _BANDS.items()}

@@ -3,20 +3,25 @@
 import json
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from filelock import FileLock, Timeout
 
 from amc.data.dataset import Dataset
 from amc.data.splits import Split
+from amc.data.splits.balance import weighs_classes
 from amc.errors import UserError
 from amc.runs.lease import lease
 from amc.runs.run import TABLES
 from amc.storage import Folder
+from amc.training.harmless import merging_transforms
 
 CHECKPOINTS = "checkpoints"
 IDENTITY = "run.json"
+_SAFEGUARDS = "safeguards"
 _OUTPUTS = {
     *(f"{table}.parquet" for table in TABLES),
     *("summary.json", "about.json", "report.html", "study.journal", "best", CHECKPOINTS),
@@ -26,7 +31,19 @@ _OUTPUTS = {
 def identify(command: str, model: str, dataset: Dataset, split: Split) -> dict[str, Any]:
     """What makes any run the same one, keyed as the user would name it. Its options add to that."""
     data = {"--data": f"fingerprint {dataset.fingerprint}", "--split": str(split), "--split-seed": split.seed}
-    return {"command": command, "model": model, **data}
+    return {"command": command, "model": model, **data, _SAFEGUARDS: _safeguards(dataset, split)}
+
+
+def _safeguards(dataset: Dataset, split: Split) -> list[str]:
+    """Those that these data call for. A run of format version 1 had none, and its trials would not compare."""
+    parts = split.ids(dataset)
+    counted = replace(split, mends=False)
+    needed = {
+        "place groups by their sizes": not np.array_equal(split.parts(dataset), counted.parts(dataset)),
+        "weigh unbalanced classes equally": weighs_classes(dataset.labels, parts),
+        "leave out augmentation that merges classes": merging_transforms(dataset, parts["train"]),
+    }
+    return [name for name, applies in needed.items() if applies]
 
 
 @contextmanager
@@ -42,6 +59,12 @@ def claim(
     with (lease if folder.remote else _lock)(folder, taken) as check:
         if folder.has(IDENTITY):
             before = folder.read_json(IDENTITY)
+            if _SAFEGUARDS not in before and identity[_SAFEGUARDS] and before["--data"] == identity["--data"]:
+                raise UserError(
+                    f"{folder} holds a run of an earlier release, which did not {' or '.join(identity[_SAFEGUARDS])}. "
+                    "It can be read, but not continued: choose another --out."
+                )
+            before[_SAFEGUARDS] = identity[_SAFEGUARDS]  # They follow from the rest.
             if defaults:
                 before["--set"] = defaults | before.get("--set", {})
             if differences := list(_differences(before, json.loads(json.dumps(identity)))):

@@ -2,15 +2,16 @@
 
 import io
 import os
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
 import pandas as pd
 
-from amc.data.dataset import NOT_RADIOML, Dataset
+from amc.data.dataset import NOT_RADIOML
 from amc.data.options import Data, Reading, Selection
-from amc.data.splits import ALL_SNRS, Band, Split
+from amc.data.splits import ALL_SNRS, Band, sides
+from amc.data.splits.balance import unbalanced
 from amc.errors import UserError
 from amc.storage import Folder
 
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
 SUMMARY, ABOUT = "summary.json", "about.json"
 TABLES = "trials", "history", "by_snr", "confusion", "predictions"
 HIGH_SNR = 10
+_MOST_RECALLS = 24
 
 
 def _table(name: str) -> "cached_property[pd.DataFrame]":
@@ -66,6 +68,14 @@ class Run:
     trials, history, by_snr, confusion, predictions = map(_table, TABLES)
 
     @cached_property
+    def by_class(self) -> pd.DataFrame:
+        """The winner's `recall` on the test `frames` of each `class`."""
+        counts = self.confusion.assign(hits=lambda rows: rows.frames * (rows.true == rows.predicted))
+        sums = counts.groupby("true", sort=False)[["hits", "frames"]].sum()
+        sums = sums.loc[[name for name in self.summary["dataset"]["classes"] if name in sums.index]]
+        return sums.assign(recall=sums.hits / sums.frames)[["recall", "frames"]].rename_axis("class").reset_index()
+
+    @cached_property
     def best(self) -> "Classifier":
         from amc.models.classifier import Classifier
 
@@ -104,21 +114,34 @@ class Run:
         summary = self.summary
         synthetic = [f"This is {NOT_RADIOML}."] if summary["dataset"]["synthetic"] else []
         if not self.finished:
-            return ["It is unfinished, so nothing has been scored on test.", *synthetic]
+            return ["It is unfinished, so nothing has been scored on test.", *sides.describe(summary), *synthetic]
+        lines = [*self._test_scores(), *sides.describe(summary), *summary.get("notes", ())]
+        if (objective := Band(*summary.get("objective_snr", ()))) != ALL_SNRS:
+            lines.append(f"Validation accuracy is that at {objective}.")
+        if summary["test_frames"] < summary["split_frames"]["test"]:
+            lines.append(
+                f"To fit --time, the test was of a stratified sample of the {summary['split_frames']['test']:,} "
+                "test frames. `python -m amc evaluate` scores them all."
+            )
+        return lines + synthetic + summary["warnings"]
+
+    def _test_scores(self) -> list[str]:
+        summary, by_class = self.summary, self.by_class
         test = f"Test accuracy of the winner: {summary['test_accuracy']:.2%} on {summary['test_frames']:,} frames"
         objective = Band(*summary.get("objective_snr", ()))
         band = Band(HIGH_SNR) if objective == ALL_SNRS else objective
         if len(within := self.by_snr[band.holds(self.by_snr.snr.to_numpy())]):
             test += f", {(within.accuracy * within.frames).sum() / within.frames.sum():.2%} at {band}"
-        lines = [f"{test}."]
-        if objective != ALL_SNRS:
-            lines.append(f"Validation accuracy is that at {objective}.")
-        if summary["test_frames"] < summary["split_frames"]["test"]:
-            lines.append(
-                f"To fit --time, those are a stratified sample of the {summary['split_frames']['test']:,} "
-                "test frames. `python -m amc evaluate` scores them all."
-            )
-        return lines + synthetic + summary["warnings"]
+        if not unbalanced(by_class.frames.to_numpy()):
+            return [f"{test}."]
+        lowest = by_class.nsmallest(_MOST_RECALLS, "recall")
+        recalls = ", ".join(f"{name} {recall:.1%}" for name, recall in zip(lowest["class"], lowest.recall, strict=True))
+        return [
+            f"Balanced test accuracy of the winner, with each class weighed equally: {summary['test_recall']:.2%}.",
+            f"{test}. Always answering {by_class['class'][by_class.frames.idxmax()]} would score "
+            f"{by_class.frames.max() / by_class.frames.sum():.2%}.",
+            f"{'Recall' if len(lowest) == len(by_class) else 'The lowest recalls'}: {recalls}.",
+        ]
 
     def describe(self) -> str:
         return "\n".join(
@@ -130,13 +153,6 @@ class Run:
                 f"Tables: import pandas as pd; trials = pd.read_parquet({str(self.folder / 'trials.parquet')!r})",
             ]
         )
-
-
-def describe_run(data: object, dataset: Dataset, split: Split) -> dict[str, Any]:
-    """For about.json, which lets a run be reported on before it has a summary."""
-    given = Data.of(data or dataset)
-    source = asdict(given) | {"location": Folder.at(given.location).location}
-    return {"dataset": dataset.info(), "data": source, "split": str(split), "split_seed": split.seed}
 
 
 def show(value: object, digits: int = 4) -> str:

@@ -98,10 +98,10 @@ def write_predictions(folder: Folder, test: Predictions) -> None:
     """predictions.parquet, by_snr.parquet and confusion.parquet."""
     names, count = pa.array(test.classes), len(test.classes)
     frames = {"id": test.id, "snr": test.snr, "true": names.take(test.true), "predicted": names.take(test.predicted)}
-    write_table(folder, "predictions", frames | {"confidence": test.confidence})
+    write_table(folder, "predictions", frames | {"confidence": test.confidence, "group": test.group})
     write_table(folder, "by_snr", test.by_snr())
 
-    snrs, level = np.unique(test.snr, return_inverse=True)
+    snrs, level = np.unique(test.snr_bin, return_inverse=True)
     cells, counts = np.unique((level * count + test.true) * count + test.predicted, return_counts=True)
     level, true, predicted = np.unravel_index(cells, (len(snrs), count, count))
     confusion = {"snr": snrs[level], "true": names.take(true), "predicted": names.take(predicted), "frames": counts}

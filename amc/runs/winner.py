@@ -11,7 +11,9 @@ import numpy as np
 import amc
 from amc.data.batches import Feed
 from amc.data.dataset import Dataset
-from amc.data.splits import thin
+from amc.data.source import Ids
+from amc.data.splits import sides, thin
+from amc.data.splits.balance import unbalanced, weighs_classes
 from amc.errors import UserError
 from amc.evaluation.scoring import Predictions, predict_frames
 from amc.evaluation.temperature import fit_confidence
@@ -20,6 +22,7 @@ from amc.runs.run import SUMMARY, Run
 from amc.runs.tables import TrialRecord, write_predictions
 from amc.storage import Folder
 from amc.training.checkpoint import Checkpoint
+from amc.training.harmless import describe_merging, merging_transforms
 from amc.training.loop import untrained
 from amc.training.spec import TrainingSpec
 
@@ -35,8 +38,7 @@ def load_winner(spec: TrainingSpec, checkpoint: Checkpoint, dataset: Dataset) ->
         "name": dataset.name,
         "fingerprint": dataset.manifest["fingerprint"],
         "selection": asdict(dataset.selection),
-        "split": str(spec.split),
-        "split_seed": spec.split.seed,
+        **spec.split.description(),
     }
     return classifier
 
@@ -58,6 +60,7 @@ def write_winner(
     report: Callable[[Run], str] | None = None,
 ) -> Run:
     """The summary is written last: where it exists, the other files are whole and belong to it."""
+    dataset.verify()
     folder.delete(SUMMARY)
     spec = winner.spec
     classifier = load_winner(spec, checkpoint, dataset)
@@ -65,7 +68,7 @@ def write_winner(
     classifier.save(folder / "best")
     write_predictions(folder, test)
     parts = spec.split.ids(dataset)
-    val = spec.scored(parts["val"], dataset.snrs)
+    val = spec.scored(parts["val"], dataset)
     summary = {
         "model": spec.model,
         "best_model": spec.model,
@@ -75,21 +78,22 @@ def write_winner(
         "val_accuracy": winner.val_accuracy,
         **{f"test_{name}": value for name, value in asdict(test.scores).items()},
         "dataset": dataset.info(),
-        "split": str(spec.split),
-        "split_seed": spec.split.seed,
-        "split_frames": {name: len(ids) for name, ids in parts.items()},
+        "test_majority": float(np.bincount(test.true).max() / len(test.true)),
+        **spec.split.description(),
         "epochs": spec.epochs,
         "epoch_frames": spec.epoch_frames or len(parts["train"]),
         "val_frames": len(val),
         "test_frames": len(test.id),
         "seed": spec.seed,
-        "warnings": _warnings(winner, dataset.labels[val]),
+        "notes": _notes(spec, dataset, parts),
+        "warnings": _warnings(winner, dataset.labels[val], test),
         "versions": {
             "amc-search": amc.__version__,
             "python": platform.python_version(),
             **{name: version(name) for name in ("torch", "ray", "optuna", "numpy")},
         },
         **details,
+        **sides.measure(dataset, parts),
     }
     if report:
         folder.write("report.html", report(Run(folder, summary)).encode())
@@ -97,14 +101,25 @@ def write_winner(
     return Run.open(folder.location)
 
 
-def _warnings(winner: TrialRecord, val_labels: np.ndarray) -> list[str]:
-    chance = np.bincount(val_labels).max() / len(val_labels)
-    if winner.val_accuracy > chance + 4 * np.sqrt(chance * (1 - chance) / len(val_labels)):
+def _notes(spec: TrainingSpec, dataset: Dataset, parts: dict[str, Ids]) -> list[str]:
+    lines = describe_merging(merging_transforms(dataset, parts["train"]), spec.config) if spec.config["augment"] else []
+    if weighs_classes(dataset.labels, parts):
+        lines.append("The classes are unbalanced, so training and validation accuracy weigh each of them equally.")
+    return lines
+
+
+def _warnings(winner: TrialRecord, val_labels: np.ndarray, test: Predictions) -> list[str]:
+    counts = np.unique(val_labels, return_counts=True)[1]
+    chance = 1 / len(counts) if unbalanced(counts) else counts.max() / len(val_labels)
+    if winner.val_accuracy > chance + 4 * np.sqrt(chance * (1 - chance) * np.mean(1 / counts) / len(counts)):
         return []
+    if winner.val_accuracy > (1 + chance) / 2:
+        return [f"Some class has only {counts.min()} validation frames, too few to choose a model by."]
     if not winner.spec.config["normalize"]:
         cause = "The frames are not normalised, and may be too weak to learn from: try --set normalize=true."
     elif winner.frames < 200 * winner.spec.config["batch_size"]:
         cause = "Training took under 200 steps: try more --epochs, more --time or more data."
     else:
         cause = "The labels may not belong to the frames, or the learning rate may be far off."
-    return [f"No model did clearly better than chance, which is {chance:.1%} here. {cause}"]
+    constant = f"The winner always answers {test.classes[test.predicted[0]]}. " * (len(set(test.predicted)) == 1)
+    return [f"No model did clearly better than chance, which is {chance:.1%} here. {constant}{cause}"]

@@ -13,6 +13,7 @@ import torch
 from amc.data.batches import Batch, Feed, epoch_order
 from amc.data.dataset import Dataset
 from amc.data.source import Ids
+from amc.data.splits.balance import equalised, unbalanced
 from amc.errors import UserError
 from amc.evaluation.metrics import Scores, confusion_matrix
 from amc.models.base import Config
@@ -76,7 +77,8 @@ class Training:
         self.spec, self.feed, self.lane, self._checkpoint, self._peers = spec, feed, lane, checkpoint, peers
         self._began = self._saved_at = time.monotonic()
         dataset, parts = feed.dataset, feed.split(spec.split)
-        self._pool = training_pool(dataset, parts["train"], spec.config["min_train_snr"])
+        pool = training_pool(dataset, parts["train"], spec.config["min_train_snr"])
+        self._pool, self._class_weights = equalised(pool, dataset.labels)
         self.epoch_frames = spec.epoch_frames or len(parts["train"])
         self.steps_per_epoch = -(-self.epoch_frames // spec.config["batch_size"])
         self.steps_done = 0
@@ -94,7 +96,7 @@ class Training:
                 self.classifier.start_from(Classifier.load(spec.init))
             self.step = Step(self.classifier, lane.device, peers, spec)
             self._average = Average(self.classifier, lane.device)
-            val = spec.scored(parts["val"], dataset.snrs)[peers.share]
+            val = spec.scored(parts["val"], dataset)[peers.share]
             self.validation = Validation(self._average.classifier, feed, val, bfloat16=self.step.bfloat16)
             self.path = FastPath(spec, lane, self.step, self.validation)
             if checkpoint and (state := checkpoint.load()):
@@ -175,6 +177,8 @@ class Training:
     def _train_epoch(self) -> Iterator[Tick]:
         config, epoch = self.classifier.config, len(self.history)
         ids, weights = epoch_order(self._pool, self.epoch_frames, config.batch_size, self.spec.seed, epoch)
+        if self._class_weights is not None:
+            weights *= self._class_weights[self.feed.dataset.labels[ids]]
         mine = slice(self.steps_done - epoch * self.steps_per_epoch, None), self._peers.share
         for block in self._waited_for(self.feed.blocks(ids[mine], weights[mine])):
             for batch in block:
@@ -237,9 +241,11 @@ class Training:
         self.step.loss_sum.zero_()
         true = dataset.labels[self.validation.ids]
         matrix = confusion_matrix(true, np.asarray(torch.cat(predicted).cpu())[: len(true)], len(dataset.classes))
-        scores, seconds = Scores.of(self._peers.sum(torch.from_numpy(matrix)).numpy()), self.seconds
+        matrix, seconds = self._peers.sum(torch.from_numpy(matrix)).numpy(), self.seconds
+        scores = Scores.of(matrix)
+        accuracy = scores.recall if unbalanced(matrix.sum(1)) else scores.accuracy
         speeds = self.epoch_frames / (seconds - before), trained / self.steps_per_epoch
-        self.history.append(Evaluation(epoch, loss, scores.accuracy, scores.f1, seconds, *speeds))
+        self.history.append(Evaluation(epoch, loss, accuracy, scores.f1, seconds, *speeds))
         if best_of(self.history).epoch == epoch:
             self.best_weights = {name: value.clone() for name, value in self._average.classifier.state_dict().items()}
         yield Tick.WORKED

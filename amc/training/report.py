@@ -16,6 +16,7 @@ class Evaluation:
     epoch: int
     train_loss: float
     val_accuracy: float
+    """Where the classes are unbalanced, each is weighed equally."""
     val_f1: float
     seconds: float
     """Since the training began, not counting time when it was stopped."""

@@ -5,10 +5,10 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, get_args
 
-import numpy as np
-
+from amc.data.dataset import Dataset
 from amc.data.source import Ids
-from amc.data.splits import ALL_SNRS, Band, Split, thin
+from amc.data.splits import ALL_SNRS, Band, Split
+from amc.data.splits.balance import thin_evenly
 from amc.errors import UserError
 
 Mode = Literal["eager", "captured", "compiled"]
@@ -57,7 +57,7 @@ class TrainingSpec:
         order = get_args(Mode)
         return replace(self, mode=mode, fallback=cause) if order.index(mode) < order.index(self.mode) else self
 
-    def scored(self, val: Ids, snrs: np.ndarray) -> Ids:
-        """Those of the validation frames that judge it. `snrs` runs by id."""
-        val = val[self.band.holds(snrs[val])]
-        return thin(val, self.val_frames or len(val))
+    def scored(self, val: Ids, dataset: Dataset) -> Ids:
+        """Those of the validation frames that judge it."""
+        val = val[self.band.holds(dataset.snrs[val])]
+        return thin_evenly(val, self.val_frames or len(val), dataset.labels)

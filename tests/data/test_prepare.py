@@ -73,6 +73,19 @@ def test_an_interrupted_prepare_is_redone_and_nothing_else_is_overwritten(tmp_pa
     assert source.exists()
 
 
+def test_ray_data_writes_a_large_source_as_a_small_one_is_written(toy, tmp_path, monkeypatch):
+    monkeypatch.setattr("amc.data.shards._SMALL_BYTES", 0)
+    cells = toy_cells()
+    assert (
+        amc.prepare(write_pickle(tmp_path / "a", cells), tmp_path / "b").manifest["checksums"]
+        == toy.manifest["checksums"]
+    )
+    cells["DOWN", 0][1, 0, 5] = np.inf
+    with pytest.raises(UserError, match="Frame 81 has NaN or infinite"):
+        amc.prepare(write_pickle(tmp_path / "c", cells), tmp_path / "d")
+    assert not (tmp_path / "d").exists()
+
+
 def test_a_newer_format_is_refused(tmp_path):
     (tmp_path / "manifest.json").write_text('{"format_version": 99}')
     with pytest.raises(UserError, match="Upgrade"):

@@ -57,9 +57,9 @@ def test_the_finished_auto_run_is_reported_on_confirmed_and_extended(old):
     assert list(
         report(old / "auto", old / "training", old / "interrupted", out=old / "all").tables["comparison"].trials
     ) == [8, 1, 2]
-    assert "paper" in report(old / "auto").describe()
+    assert "its start" in report(old / "auto").describe()
     scores = confirm(old / "auto", data=old / "dataset", seeds=2, finalists=1, parallel=1).tables["scores"]
-    assert scores.configuration.iloc[-1] == "trial 0 (paper)" and (scores.seeds == 2).all()
+    assert scores.configuration.iloc[-1] == "trial 1 (start)" and (scores.seeds == 2).all()
     options = {"space": old / "space.toml", "epochs": 8, "settings": SMALL | {"filters": 4, "blocks": 1}, "parallel": 1}
     after = search("auto", old / "dataset", old / "auto", trials=10, **options).trials
     assert len(after) == 10

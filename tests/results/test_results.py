@@ -47,13 +47,13 @@ def untrained(toy, tmp_path_factory):
 
 def test_auto_tries_each_model_and_trains_the_best_for_longer(auto, toy):
     trials = auto.trials
-    assert trials.loc[0, ["model", "role", "width", "eligible"]].tolist() == ["ctgnet", "paper", 96, False]
+    assert trials.loc[0, ["model", "role"]].tolist() == ["lagnet", "short"] and trials.eligible.all()
     short = trials[trials.role == "short"]
     assert set(short.model) == {"lagnet", "ctgnet", "ltransformer"}
     assert short.groupby("model").width.first()[["lagnet", "ctgnet"]].tolist() == [8, 8]
     assert trials[trials.role == "long"].frames.min() >= 8 * short.frames.max()
-    assert (trials.parameters[1:] <= 25_000).all()
-    assert auto.leader == trials[1:].val_accuracy.idxmax() and trials.on_front[trials.parameters.idxmin() :].any()
+    assert (trials.parameters <= 25_000).all()
+    assert auto.leader == trials.val_accuracy.idxmax() and trials.on_front[trials.parameters.idxmin() :].any()
     in_band = amc.evaluate(auto.folder.location, toy, split="val")["by_snr"]
     assert auto.summary["val_accuracy"] == pytest.approx((in_band[0] + in_band[10]) / 2)
 

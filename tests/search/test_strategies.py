@@ -33,13 +33,13 @@ def strategy_for(model, toy, **options):
     return (AcrossModels if model == "auto" else OneModel)(proposers, Plan(30, 100_000, 30_000, 30_000), options)
 
 
-def simulate(strategy, study, *, seconds=math.inf, trials=math.inf, slots=2):
+def simulate(strategy, study, *, seconds=math.inf, trials=math.inf, slots=2, capacity=CAPACITY):
     """Returns when the last trial ended, and what the user was told."""
     now, running, said = 0.0, [], []
     while True:
         while len(running) < slots and len(study.records) < trials:
             situation = Situation(
-                capacity=CAPACITY,
+                capacity=capacity,
                 slots=slots,
                 seconds=seconds,
                 seconds_left=seconds - now - strategy.closing_seconds(study, CAPACITY),
@@ -79,7 +79,7 @@ def test_auto_spends_its_time_on_the_best_model_and_ends_within_it(seconds, slot
     ended, said = simulate(strategy_for("auto", toy, time=seconds), study, seconds=seconds, slots=slots)
     assert 0.75 * seconds < ended <= seconds and "seconds: the better, the longer" in said
     winner, spent = study.leaders[0], Counter()
-    assert (study.records[0].baseline, winner.spec.model, winner.rung) == ("paper", "lagnet", 2)
+    assert (study.records[0].spec.model, winner.spec.model, winner.rung) == ("lagnet", "lagnet", 2)
     for record in study.records[1:]:
         spent[record.spec.model] += record.seconds
     assert spent["lagnet"] > 0.7 * spent.total()
@@ -113,5 +113,13 @@ def test_a_strategy_made_anew_goes_on_as_the_old_one_would(model, toy, study, tm
 def test_one_model_starts_with_its_baselines_and_plans_all_trials_alike_within_the_time(toy, study):
     ended, said = simulate(strategy_for("ctgnet", toy), study, seconds=300)
     assert ended <= 300 and "cut from 30 of 100,000" in said
-    assert [record.baseline for record in study.records[:3]] == ["paper", "best known", None]
+    assert [record.baseline for record in study.records[:3]] == ["default", "best known", None]
     assert len({(r.spec.epochs, r.spec.epoch_frames, r.spec.val_frames, r.spec.seed) for r in study.records}) == 1
+
+
+def test_a_timed_search_that_is_extended_by_trials_keeps_their_lengths(toy, study):
+    simulate(strategy_for("auto", toy, time=40), study, seconds=40)
+    before = len(study.records)
+    simulate(strategy_for("auto", toy), study, trials=before + 12, capacity=Capacity(device="", lanes=1))
+    assert len(study.records) == before + 12
+    assert max(r.seconds for r in study.records[before:]) <= 1.5 * max(r.seconds for r in study.records[:before])

@@ -8,11 +8,12 @@ import numpy as np
 import pandas as pd
 
 from amc.data.dataset import NOT_RADIOML
+from amc.data.splits import sides
 from amc.models import short_name
 from amc.reports.document import Document, Picture, Table
 from amc.reports.plotting import WINNER, label, panels
 from amc.reports.text import for_matplotlib
-from tune.analysis.intervals import Estimate
+from tune.analysis.intervals import Estimate, Sample
 
 _LEVEL = 0.95
 _FORMATS = {
@@ -37,13 +38,14 @@ class Confirmed:
     chosen: Tested
     reference: Tested | None
     finalists: list[dict[str, Any]]
+    start_won: bool
 
 
 def confirmation_report(
-    names: list[str], confirmed: list[Confirmed], summary: dict[str, Any], seeds: list[int]
+    names: list[str], confirmed: list[Confirmed], summary: dict[str, Any], seeds: list[int], sample: Sample
 ) -> Document:
     tested = [each for run in confirmed for each in (run.chosen, run.reference) if each]
-    estimates = [Estimate.of(each.hits, _LEVEL) for each in tested]
+    estimates = [Estimate.of(each.hits, _LEVEL, sample) for each in tested]
     scores = pd.DataFrame(
         {
             "configuration": each.name,
@@ -61,7 +63,7 @@ def confirmation_report(
     pairs += [(a, b, 1 - (1 - _LEVEL) / len(rivals)) for a, b in rivals]  # Bonferroni's correction
     differences, findings = [], []
     for a, b, level in pairs:
-        gap = Estimate.of(a.hits - b.hits, level)
+        gap = Estimate.of(a.hits - b.hits, level, sample)
         differences.append(
             {"first": a.name, "second": b.name, "difference": gap.mean, "low": gap.low, "high": gap.high}
             | {"within_noise": gap.within_noise}
@@ -76,10 +78,11 @@ def confirmation_report(
             f"({level:.1%} interval {100 * gap.low:+.2f} to {100 * gap.high:+.2f}). {meaning}."
         )
     findings += [
-        f"No other finalist beat {run.chosen.name} on validation."
-        for run in confirmed
-        if not run.reference and len(run.finalists) > 1
+        f"The search found nothing better than its start, {run.chosen.name}." for run in confirmed if run.start_won
     ]
+    if np.ptp(sample.weights):
+        findings.append("The classes are unbalanced, so each accuracy here weighs them equally.")
+    findings += sides.describe(summary)
     if summary["dataset"]["synthetic"]:
         findings.append(f"This is {NOT_RADIOML}.")
     parts: list[Table | Picture] = [Table("scores", "Means over fresh seeds", scores, _FORMATS), _intervals(scores)]
@@ -93,8 +96,9 @@ def confirmation_report(
         method=[
             f"Seeds {', '.join(map(str, seeds))}. The finalist with the best mean validation accuracy was chosen, "
             f"and then scored on all {tested[0].hits.shape[1]:,} test frames.",
-            "An interval covers the choice of seeds and the sample of test frames, at 95%. Differences are paired by "
-            "seed and frame. Those between runs are widened so that all of them hold together.",
+            f"An interval covers the choice of seeds and the sample of {sample.groups.max() + 1:,} independent test "
+            "frames or groups, at 95%. Differences are paired by seed and frame. "
+            "Those between runs are widened so that all of them hold together.",
         ],
     )
 

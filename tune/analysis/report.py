@@ -1,22 +1,23 @@
 """The report on a search, and the one that compares several runs."""
 
+import math
 from collections.abc import Mapping
 from typing import Any
 
 import pandas as pd
 
 from amc.data.dataset import NOT_RADIOML
-from amc.data.splits import Band
+from amc.data.splits import Band, sides
 from amc.models import short_name
 from amc.reports import scores
 from amc.reports.document import Document, Table
 from amc.reports.runs import method, run_report, tested_on
 from amc.runs.run import Run
 from tune.analysis import figures
-from tune.study.records import REFERENCES, RUNGS
+from tune.study.records import DEFAULT, REFERENCES, RUNGS, start_of
 
 _FORMATS = {
-    **dict.fromkeys(("val_accuracy", "test_accuracy", "test_f1", "test_recall"), ".2%"),
+    **dict.fromkeys(("val_accuracy", "test_accuracy", "test_f1", "test_recall", "test_majority"), ".2%"),
     **dict.fromkeys(("parameters", "frames", "seconds"), ",.0f"),
     "latency_ms": ".2f",
 }
@@ -25,21 +26,61 @@ _COLUMNS = ["trial", "model", "role", "val_accuracy", "parameters", "latency_ms"
 
 
 class SearchRun(Run):
-    """Beside its winner it shows trial 0, for what the search gained."""
+    """Beside its winner it shows only what was trained as long."""
 
     def featured(self) -> dict[str, int]:
         shown = super().featured()
-        if "searched" in self.summary and len(self.trials) and (role := self.trials.role[0]) in REFERENCES:
-            shown[f"{role}, with --set" if self.summary["fixed"] else role] = 0
+        if self.leader is not None and "searched" in self.summary:
+            starts = [trial for trial in self._repeats(start_of(self.trials.role)) if self._alike(trial, self.leader)]
+            if starts and self.leader not in starts:
+                shown["start"] = starts[-1]
+            if self.trials.role[0] in REFERENCES and 0 not in shown.values() and self._alike(0, self.leader):
+                shown[f"{DEFAULT}, with --set" if self.summary["fixed"] else DEFAULT] = 0
         return shown
 
     def findings(self) -> list[str]:
         lines = super().findings()
+        if self.finished and len(self.trials) > 1:
+            lines.append(self._gain(self.summary["best_trial"]))
         if self.finished and not self.trials.eligible.all():
             lines.append("Trial 0 is outside the constraints. It ran for comparison, and could not win.")
-        if self.finished and len(self.summary.get("searched", ())) > 1:
-            lines.append("Trials differ in length. `python -m tune.confirm` gives trial 0 as much time as the winner.")
         return lines
+
+    def _gain(self, winner: int) -> str:
+        trials, starts = self.trials, self._repeats(start := start_of(self.trials.role))
+        if winner in starts:
+            return (
+                "The search found nothing better than its start: the winner has the configuration that it set out from."
+            )
+        pairs = [(a, b) for a in self._repeats(winner) for b in starts if self._alike(a, b)]
+        if not pairs:
+            return (
+                f"The search's start, trial {start}, was not trained as long as the winner, so its gain is unknown. "
+                "`python -m tune.confirm` measures it."
+            )
+        ours, theirs = max(pairs, key=lambda pair: trials.frames[pair[0]])
+        gain, level = trials.val_accuracy[ours] - trials.val_accuracy[theirs], trials.val_accuracy[theirs]
+        independent = min(self.summary["val_frames"], self.summary.get("split_groups", {}).get("val", math.inf))
+        noise = 2 * math.sqrt(level * (1 - level) / independent)
+        measured = f"Trained as long, the winner's configuration is {100 * gain:+.2f} points from the search's start"
+        return f"{measured} on validation (trials {ours} and {theirs}). " + (
+            "`python -m tune.confirm` tests that on fresh seeds."
+            if gain > noise
+            else "The search found nothing clearly better than its start."
+        )
+
+    def _repeats(self, trial: int) -> list[int]:
+        """The complete trials with the configuration of `trial`."""
+        names = ["model", *self.summary["searched"][self.trials.model[trial]]]
+        values = self.trials[names].astype(object).fillna("")
+        return list(self.trials.index[(values == values.loc[trial]).all(axis=1) & (self.trials.status == "complete")])
+
+    def _alike(self, first: int, second: int) -> bool:
+        """Whether both were planned for as many frames or, in a search that allots time, took about as long."""
+        both = self.trials.loc[[first, second]]
+        timed = both.role.isin(RUNGS).all() and both.role.nunique() == 1
+        planned = both.planned_epochs * both.epoch_frames
+        return bool(planned.max() <= 1.1 * planned.min() or (timed and both.seconds.max() <= 1.3 * both.seconds.min()))
 
 
 def search_report(run: Run) -> Document:
@@ -69,6 +110,9 @@ def comparison_report(runs: Mapping[str, Run]) -> Document:
         findings.append("These runs differ in their dataset or split, so their scores are not comparable.")
     elif len({(tuple(s.get("objective_snr", Band())), s["val_frames"], s["test_frames"]) for s in summaries}) > 1:
         findings.append("These runs were validated or tested on different samples of the frames.")
+    findings += inequalities(finished)
+    for lines in dict.fromkeys(tuple(sides.describe(run.summary)) for run in runs.values()):
+        findings += lines
     if any(run.summary["dataset"]["synthetic"] for run in runs.values()):
         findings.append(f"This includes {NOT_RADIOML}.")
     findings.append(
@@ -80,6 +124,7 @@ def comparison_report(runs: Mapping[str, Run]) -> Document:
         parts=[
             Table("comparison", "Winners", pd.DataFrame([_row(name, run) for name, run in runs.items()]), _FORMATS),
             *scores.accuracy_by_snr(finished),
+            *scores.recall_by_class(finished),
             *figures.best_over_time(runs),
             *figures.accuracy_against_cost({name: run.trials for name, run in runs.items()}),
             *([scores.confusion_by_run(finished)] if finished else []),
@@ -87,6 +132,20 @@ def comparison_report(runs: Mapping[str, Run]) -> Document:
         method=[f"{name}: {' '.join(method(run.summary))}" for name, run in runs.items()],
         commands=[run.summary["command"] for run in runs.values()],
     )
+
+
+def inequalities(runs: Mapping[str, Run]) -> list[str]:
+    """How finished runs differ in their training and their tuning, if they do."""
+    efforts = {
+        name: (run.summary["epochs"] * run.summary["epoch_frames"], len(run.trials)) for name, run in runs.items()
+    }
+    if all(max(column) <= 1.1 * min(column) for column in zip(*efforts.values(), strict=True)):
+        return []
+    each = (
+        f"{name} trains on {frames:,} frames, after {trials:,} trial{'s' * (trials > 1)}"
+        for name, (frames, trials) in efforts.items()
+    )
+    return [f"These runs are not equals in training or tuning: {'; '.join(each)}."]
 
 
 def _row(name: str, run: Run) -> dict[str, Any]:
@@ -97,6 +156,6 @@ def _row(name: str, run: Run) -> dict[str, Any]:
         "dataset": run.summary["dataset"]["name"],
         "trials": len(run.trials),
         "val_accuracy": leader.get("val_accuracy"),
-        **{score: run.summary.get(score) for score in ("test_accuracy", "test_f1", "test_recall")},
+        **{score: run.summary.get(score) for score in ("test_accuracy", "test_f1", "test_recall", "test_majority")},
         **{cost: leader.get(cost) for cost in ("parameters", "latency_ms")},
     }

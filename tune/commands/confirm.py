@@ -22,14 +22,15 @@ from amc.runs.run import Run
 from amc.storage import Folder
 from amc.training.spec import TrainingSpec
 from tune.analysis.differences import Confirmed, Tested, confirmation_report
+from tune.analysis.intervals import Sample
+from tune.analysis.report import inequalities
 from tune.commands.arms import Records, train_arms
 from tune.commands.report import check_replaceable, joint_folder, named_runs, replace_report
 from tune.execution.workload import Workload
 from tune.options import ConfirmOptions, Parallel
-from tune.spaces.parser import AUTO
 from tune.strategies.fixed import Fixed
 from tune.study.proposer import config_key
-from tune.study.records import REFERENCES, Record
+from tune.study.records import Record, start_of
 from tune.study.study import Study
 
 _FIRST_SEED = 1001
@@ -37,7 +38,7 @@ _FIRST_SEED = 1001
 
 
 def confirm(*runs: Location, **keywords: Any) -> Written:
-    """Retrain each run's finalists and its trial 0 on fresh seeds, choose on validation, and compare on test.
+    """Retrain each run's finalists and its start on fresh seeds, choose on validation, and compare on test.
 
     The trainings are kept in each run's confirm/, so that more seeds or another comparison reuse them.
     """
@@ -66,7 +67,10 @@ def confirm(*runs: Location, **keywords: Any) -> Written:
             _retrain(run, f"{name}: " if others else "", *contenders[name], fresh, dataset, options, line)
             for name, run in named.items()
         ]
-    document = confirmation_report(list(named), confirmed, first.summary, fresh)
+    test = Split.stored(first.summary).ids(dataset)["test"]
+    sample = Sample.of(dataset.groups[test], dataset.labels[test])
+    document = confirmation_report(list(named), confirmed, first.summary, fresh, sample)
+    document.findings += inequalities(named)
     document.commands.append(line)
     return replace_report(document, folder)
 
@@ -85,7 +89,7 @@ def _dataset(run: Run, data: Location | Data | Dataset | None) -> Dataset:
 
 
 def _contenders(run: Run, count: int, code: Location | None) -> tuple[dict[int, Record], Record | None]:
-    """The finalists by trial, each configuration once, and trial 0 where that stands for the paper."""
+    """The finalists by trial, each configuration once, and the search's start. All train as long as the winner."""
     summary = run.summary
     if "searched" not in summary:
         model = own.with_code(summary["model"], code)
@@ -103,11 +107,13 @@ def _contenders(run: Run, count: int, code: Location | None) -> tuple[dict[int, 
     best: dict[tuple[str, str], Record] = {}
     for record in study.leaders:
         best.setdefault((record.spec.model, config_key(record.spec.config)), record)
-    reference, paper, winner = None, study.records[0], study.leaders[0]
-    if paper.status == "complete" and paper.baseline in REFERENCES:
-        longer = max(1, winner.seconds / paper.seconds) if summary["model"] == AUTO else 1  # Its trial was a short one.
-        reference = with_code(paper, epochs=round(paper.spec.epochs * longer))
-    return {record.trial: with_code(record) for record in list(best.values())[:count]}, reference
+    finalists, start = list(best.values())[:count], study.records[start_of(r.role for r in study.records)]
+    start = next(
+        (r for r in finalists if (r.spec.model, r.spec.config) == (start.spec.model, start.spec.config)), start
+    )
+    lengths = {name: getattr(finalists[0].spec, name) for name in ("epochs", "epoch_frames", "val_frames")}
+    reference = with_code(start, **lengths) if start.status != "failed" and len(study.records) > 1 else None
+    return {record.trial: with_code(record, **lengths) for record in finalists}, reference
 
 
 def _retrain(
@@ -120,10 +126,13 @@ def _retrain(
     placement: Parallel,
     line: str,
 ) -> Confirmed:
-    summary, candidates = run.summary, finalists | ({0: reference} if reference else {})
+    summary, start = run.summary, reference.trial if reference else None
+    candidates = finalists | ({reference.trial: reference} if reference else {})
 
     def arms(number: int) -> list[str]:
-        return [f"trial-{number}-epochs-{candidates[number].spec.epochs}-seed-{seed}" for seed in seeds]
+        spec = candidates[number].spec
+        frames = "" if spec.epoch_frames == run.trials.epoch_frames[number] else f"-of-{spec.epoch_frames}"
+        return [f"trial-{number}-epochs-{spec.epochs}{frames}-seed-{seed}" for seed in seeds]
 
     def validation(records: Records, number: int) -> float:
         """A configuration that fails on some seed is out."""
@@ -137,14 +146,16 @@ def _retrain(
         chosen = max(finalists, key=lambda number: validation(records, number))
         if validation(records, chosen) == -math.inf:
             raise UserError(f"Every finalist failed on some seed. See {folder / 'trials.parquet'}.")
-        return [chosen, 0] if reference and chosen and validation(records, 0) > -math.inf else [chosen]
+        return (
+            [chosen] if start is None or start == chosen or validation(records, start) == -math.inf else [chosen, start]
+        )
 
     fresh = [
         Record(trial=0, spec=replace(record.spec, seed=seed), arm=arm, latency_ms=record.latency_ms)
         for number, record in candidates.items()
         for seed, arm in zip(seeds, arms(number), strict=True)
     ]
-    split, band = Split.parse(summary["split"], summary["split_seed"]), Band(*summary.get("objective_snr", ()))
+    split, band = Split.stored(summary), Band(*summary.get("objective_snr", ()))
     folder = run.folder / "confirm" / "trainings"
     records, tested = train_arms(
         Workload(folder, dataset, split, Fixed(fresh), placement, band),
@@ -156,7 +167,7 @@ def _retrain(
     def result(number: int) -> Tested:
         tables = [tested[arm].predictions for arm in arms(number)]
         hits = np.array([(t.true == t.predicted).to_numpy() for t in tables], np.float32)
-        title = f"trial {number}" + (f" ({reference.baseline})" if reference and not number else "")
+        title = f"trial {number}" + " (start)" * (number == start)
         return Tested(prefix + title, candidates[number].spec.model, validation(records, number), hits)
 
     chosen, *rest = numbers = picked(records)
@@ -170,4 +181,4 @@ def _retrain(
         }
         for number in candidates
     ]
-    return Confirmed(result(chosen), result(0) if rest else None, rows)
+    return Confirmed(result(chosen), result(rest[0]) if rest else None, rows, start_won=chosen == start)

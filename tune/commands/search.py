@@ -18,8 +18,9 @@ from amc.data.source import Ids
 from amc.data.splits import Band, Split
 from amc.errors import UserError, unknown
 from amc.models import MODELS, configure, network_class, own, short_name, typed_settings
+from amc.runs.about import describe_run
 from amc.runs.lock import claim, identify
-from amc.runs.run import ABOUT, SUMMARY, Run, describe_run
+from amc.runs.run import ABOUT, SUMMARY, Run
 from amc.runs.tables import check_names
 from amc.runs.winner import write_winner
 from amc.storage import Folder, file_name

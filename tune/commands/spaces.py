@@ -13,6 +13,7 @@ from amc.runs.lock import IDENTITY
 from amc.runs.run import ABOUT
 from amc.storage import Folder
 from amc.system.console import note
+from amc.training.harmless import harmless
 from tune.options import SearchOptions
 from tune.spaces.cost import Constraints
 from tune.spaces.parser import AUTO, Entries
@@ -49,9 +50,9 @@ def fit_spaces(entries: dict[str, Entries], options: SearchOptions, dataset: Dat
     """Those that hold a possible configuration. If none does, the first one's reason is raised."""
     limits = Constraints(max_parameters=options.max_parameters, max_latency=options.max_latency)
     spaces: list[Space] = []
-    problems = []
+    problems, settings = [], harmless(options.settings, dataset, train)
     for model in entries:
-        space = Space.fit(model, entries[model], settings_for(model, options.settings), dataset, train)
+        space = Space.fit(model, entries[model], settings_for(model, settings), dataset, train)
         try:
             paper, draws = space.config({}), Proposer(space, options.seed).candidates()
             if not (drawn := list(islice(draws, _REHEARSED if own.is_own(model) else 1))):

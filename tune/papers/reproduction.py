@@ -12,8 +12,8 @@ from amc.data.splits import Split
 from amc.errors import UserError, unknown
 from amc.models import configure, settings_for, typed_settings
 from amc.reports.document import Written
+from amc.runs.about import describe_run
 from amc.runs.lock import identify
-from amc.runs.run import describe_run
 from amc.runs.tables import write_table
 from amc.storage import Folder, file_name
 from amc.training.loop import check_trainable

@@ -13,6 +13,7 @@ import torch
 from amc.data.catalog import RADIOML
 from amc.data.dataset import NOT_RADIOML, Dataset
 from amc.data.source import Ids, spans
+from amc.data.splits import sides
 from amc.models.networks.fct import FCT
 from amc.reports import scores
 from amc.reports.document import Document, Picture, Table
@@ -29,6 +30,10 @@ _FORMATS = {
     **dict.fromkeys(("megabytes", "published_megabytes"), ".2f"),
     **dict.fromkeys(("seconds_per_step", "published_seconds_per_step"), ".4f"),
     "parameters": ",.0f",
+}
+_CHOSEN = {
+    "ctgnet": "The paper names no validation set, and does not say how it chose its models",
+    "fct": "The paper stopped each training by its results on test",
 }
 
 
@@ -58,7 +63,9 @@ def document(found: Results, command: str) -> Document:
     findings = [
         f"Not comparable with the published values, which are on {title}: {found.objection}."
         if found.objection
-        else f"The published values are on {title}, and were chosen on its test frames. Ours were on validation.",
+        else f"The published values are on {title}. {_CHOSEN[EXPERIMENTS[found.name].paper]}. "
+        "Ours were chosen on validation.",
+        *sides.describe(next(iter(runs.values())).summary),
         *([f"This is {NOT_RADIOML}."] if found.dataset.synthetic else []),
         *(f"{name} failed: {record.error}" for name, record in found.records.items() if record.error),
     ]
@@ -113,7 +120,7 @@ def _gate(run: Run, dataset: Dataset) -> list[Table | Picture]:
     with torch.no_grad():
         frames = (classifier.preprocess(torch.from_numpy(dataset.frames(ids[span]))) for span in spans(len(ids), 4096))
         values = np.concatenate([classifier.network.gate(iq).sigmoid().flatten().numpy() for iq in frames])
-    gate = pd.Series(values, name="gate").groupby(run.predictions.snr).mean()
+    gate = pd.Series(values, name="gate").groupby(pd.Series(dataset.snr_bins[ids], name="snr")).mean()
     figure = lines({"gate": gate}, "SNR (dB)", "the CNN's share of the mixture")
     figure.axes[0].set_ylim(0, 1)
     title = "The gate by SNR"

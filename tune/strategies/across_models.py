@@ -14,7 +14,7 @@ from amc.errors import UserError
 from amc.training.spec import TrainingSpec
 from tune.options import SearchOptions
 from tune.spaces.space import Params
-from tune.strategies.base import Situation, Strategy, choose, proposal, reference_name, stored_plan
+from tune.strategies.base import Situation, Strategy, choose, proposal, stored_plan
 from tune.strategies.budget import Capacity, Plan
 from tune.study.proposer import Proposer, config_key
 from tune.study.records import Record
@@ -55,6 +55,8 @@ class AcrossModels(Strategy):
 
     def propose(self, study: Study, situation: Situation) -> Record | None:
         allowances = self._allowances(study, situation)
+        if not situation.capacity.measured and (before := study.get(_RUNGS_KEY).get("capacity")):
+            situation = replace(situation, capacity=Capacity(**before))  # A timed search is extended by trials.
 
         def trial(spec: TrainingSpec, rung: int, allowance: float) -> Record:
             planned = self._planned(study, situation, spec, rung, allowance)
@@ -63,11 +65,6 @@ class AcrossModels(Strategy):
         def explore(rung: int, allowance: float) -> Record | None:
             spec = self._explore(study, situation, rung, allowance)
             return trial(spec, rung, allowance) if spec else None
-
-        if not study.records and situation.trials_left > 1:
-            space = self.spaces.get("ctgnet") or self.spaces[self.examples[0].model]
-            paper = trial(replace(self.examples[0], model=space.model, config=space.config({})), 1, allowances[1])
-            return replace(paper, rung=None, baseline=reference_name(space.model))
 
         left, finalist = _SAFETY * situation.seconds_left, _promotable(study, 1, 1) or _promotable(study, 0, 1)
         last_trials = math.ceil(min(situation.slots, (len(study.records) + situation.trials_left) / 8))
@@ -93,7 +90,7 @@ class AcrossModels(Strategy):
                 fewest = _FEWEST_STEPS * self.examples[0].config["batch_size"]
                 least = capacity.start_seconds + 2 * fewest / capacity.train_speed
             allowances = [min(long, max(least, long / _FACTOR**n)) for n in (2, 1, 0)]
-            study.set(_RUNGS_KEY, {"timed": seconds < math.inf, "allowances": allowances})
+            study.set(_RUNGS_KEY, {"timed": seconds < math.inf, "allowances": allowances, "capacity": asdict(capacity)})
             study.set("plan", asdict(plan))
             amounts = ", ".join(f"{a:,.0f}" for a in allowances) + (" seconds" if seconds < math.inf else " frames")
             situation.notify(f"Trials train for {amounts}: the better, the longer.")
@@ -155,8 +152,11 @@ class AcrossModels(Strategy):
     def _frame_seconds(self, study: Study, capacity: Capacity, spec: TrainingSpec) -> float:
         """From the latest trials of the same network, or else of the same model, or else from the first example."""
         shape = self.spaces[spec.model].shape
-        done = [r for r in study.records if r.spec.model == spec.model and r.status == "complete" and r.frames]
+        every = [r for r in study.records if r.status == "complete" and r.frames]
+        done = [r for r in every if r.spec.model == spec.model]
         done = [r for r in done if shape(r.spec.config) == shape(spec.config)] or done
+        if not (done or capacity.measured):
+            done = [r for r in every if r.spec.model in self.spaces]
         if not done:
             return self.cost(spec) / capacity.train_speed
         return statistics.median(

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import Any
 
-from amc.models import MODELS
 from amc.training.spec import TrainingSpec
 from tune.spaces.cost import relative_cost
 from tune.spaces.space import Params, Space
@@ -72,11 +71,6 @@ def stored_plan(study: Study) -> Plan | None:
 
 def proposal(study: Study, space: Space, spec: TrainingSpec, **purpose: Any) -> Record:
     return Record(trial=len(study.records), spec=spec, eligible=space.allows(spec.config), **purpose)
-
-
-def reference_name(model: str) -> str:
-    """Of the baseline that has a model's default configuration."""
-    return "paper" if model in MODELS and model != "lagnet" else "default"
 
 
 def choose(

@@ -35,6 +35,11 @@ class Capacity:
     """What a trial takes to start."""
 
     @property
+    def measured(self) -> bool:
+        """Speeds are measured only under `--time`."""
+        return self.train_speed != _UNMEASURED
+
+    @property
     def validation_cost(self) -> float:
         """The training frames of one lane that take as long as a validation frame."""
         return self.lanes * self.train_speed / self.val_speed

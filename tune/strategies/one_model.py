@@ -5,11 +5,11 @@ from dataclasses import asdict, replace
 
 from tune.options import SearchOptions
 from tune.spaces.space import Params
-from tune.strategies.base import Situation, Strategy, choose, proposal, reference_name, stored_plan
+from tune.strategies.base import Situation, Strategy, choose, proposal, stored_plan
 from tune.strategies.budget import Plan
 from tune.strategies.pruning import Pruner
 from tune.study.proposer import Proposer
-from tune.study.records import BEST_KNOWN, Record
+from tune.study.records import BEST_KNOWN, DEFAULT, Record
 from tune.study.study import Study
 
 _TRIALS_AT_LEAST = 10
@@ -26,25 +26,25 @@ class OneModel(Strategy):
         self.pruner = Pruner() if options.prune else None
 
     def propose(self, study: Study, situation: Situation) -> Record | None:
-        space, plan, paper = self._proposer.space, self._plan(study, situation), self.examples[0]
+        space, plan, default = self._proposer.space, self._plan(study, situation), self.examples[0]
         options = self._proposer.candidates(study.records)
         config: Params | None
         if not study.records:
-            config = paper.config
+            config = default.config
         elif situation.seconds == math.inf:
             config = next(options, None)
         else:
             config = choose(
                 options,
-                lambda config: plan.trial_seconds(situation.capacity, self.cost(replace(paper, config=config))),
+                lambda config: plan.trial_seconds(situation.capacity, self.cost(replace(default, config=config))),
                 preferred=situation.seconds * situation.slots / _TRIALS_AT_LEAST,
                 limit=situation.seconds_left if situation.winner_in_sight else math.inf,
             )
         if config is None:
             return None
         known = bool(space.start) and space.start.items() <= config.items() and len(study.records) == 1
-        baseline = reference_name(space.model) if not study.records else BEST_KNOWN if known else None
-        return proposal(study, space, plan.spec(space.model, config, paper.seed), baseline=baseline)
+        baseline = DEFAULT if not study.records else BEST_KNOWN if known else None
+        return proposal(study, space, plan.spec(space.model, config, default.seed), baseline=baseline)
 
     def _plan(self, study: Study, situation: Situation) -> Plan:
         full, plan = self._full_plan, stored_plan(study)

@@ -2,6 +2,7 @@
 
 import json
 import zlib
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,10 +11,16 @@ from amc.runs.tables import TrialRecord
 from amc.training.spec import TrainingSpec
 
 RUNGS = ("short", "medium", "long")
-REFERENCES = ("paper", "default")
-"""The baselines that a search's gain is measured from."""
+DEFAULT = "default"
+REFERENCES = (DEFAULT, "paper")
+"""The role of the trial with a model's default configuration, and its name in runs of format version 1."""
 BEST_KNOWN = "best known"
 _TASK = ("model", "config", "seed", "role", "planned_epochs", "epoch_frames", "val_frames")
+
+
+def start_of(roles: Iterable[str | None]) -> int:
+    """The trial with the configuration that a search set out from. Its gain is measured from that."""
+    return next((number for number, role in enumerate(roles) if role in (BEST_KNOWN, *RUNGS)), 0)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,12 +1,17 @@
 """Train, validation and test: seeded, stratified by class and SNR, and derived from frame ids alone."""
 
 import re
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, NamedTuple
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from amc.data.source import Ids
+from amc.data.splits.balance import thin as thin
+from amc.data.splits.mending import mended
+from amc.data.splits.shuffling import shuffle_within_cells as shuffle_within_cells
+from amc.data.splits.sides import check_classes
 from amc.errors import UserError
 
 if TYPE_CHECKING:
@@ -23,6 +28,8 @@ class Split:
     shares: tuple[int, ...] = (60, 20, 20)
     """Percentages of train, validation and test."""
     seed: int = 0
+    mends: bool = True
+    """Whether groups are placed by their sizes where needed. Runs of format version 1 only counted them."""
 
     @classmethod
     def parse(cls, text: str, seed: int = 0) -> "Split":
@@ -38,30 +45,59 @@ class Split:
     def __str__(self) -> str:
         return "/".join(map(str, self.shares))
 
-    def assign(self, leaders: Ids, cells: Ids) -> np.ndarray:
-        """Each frame's index into `PARTS`, or -1 if it is set aside. A group goes where its leader goes."""
+    @classmethod
+    def stored(cls, description: Mapping[str, Any]) -> "Split":
+        """That of a run's summary, or of a model's `trained_on`."""
+        split = cls.parse(description["split"], description["split_seed"])
+        return replace(split, mends=description.get("split_mends", False))
+
+    def description(self) -> dict[str, Any]:
+        return {"split": str(self), "split_seed": self.seed, "split_mends": self.mends}
+
+    def assign(
+        self, leaders: Ids, cells: Ids, labels: np.ndarray | None = None, sides: np.ndarray | None = None
+    ) -> np.ndarray:
+        """Each frame's index into `PARTS`, or -1 if it is set aside. A group goes where its leader goes.
+
+        With `labels`, every class comes near the shares if its groups allow. `sides` is the dataset's own split.
+        """
+        if sides is not None and (sides == 1).any():
+            return np.where(leaders < 0, -1, sides).astype(np.int8)
+        shares, divided = (self.shares, leaders) if sides is None else (self.shares[:2], np.where(sides, -1, leaders))
+        parts = self._by_number(divided, cells, shares)
+        if labels is not None and self.mends:
+            parts = mended(parts, divided, cells, labels, np.divide(shares, sum(shares)), self.seed)
+        return parts if sides is None else np.where((sides > 0) & (leaders >= 0), sides, parts)
+
+    def _by_number(self, leaders: Ids, cells: Ids, shares: tuple[int, ...]) -> np.ndarray:
         first = shuffle_within_cells(np.flatnonzero(leaders == np.arange(len(leaders))), leaders, cells, self.seed)
         _, starts, sizes = np.unique(cells[first], return_index=True, return_counts=True)
         # Each cell rounds its shares at another offset, spread evenly by the golden ratio, so that the
-        # totals come out right even where cells hold a single frame.
-        offsets = (np.arange(len(sizes)) * 0.6180339887498949 + 0.25) % 1
+        # totals come out right even where cells hold a single frame. Only there must the seed move the offsets.
+        alone = self.mends and len(sizes) == len(first)
+        offsets = (np.arange(len(sizes)) * 0.6180339887498949 + 0.25 + alone * (self.seed % 997) * 2**0.5) % 1
         rank = np.arange(len(first)) - np.repeat(starts - offsets, sizes)
-        part = np.searchsorted(np.cumsum(self.shares[:2]), 100 * rank / np.repeat(sizes, sizes), "right")
+        part = np.searchsorted(np.cumsum(shares[:-1]), sum(shares) * rank / np.repeat(sizes, sizes), "right")
         # A class of a few long recordings must still have one in each part.
         frames = np.bincount(cells)[cells[first[starts]]]
         for start, size in zip(starts[frames >= 2 * sizes], sizes[frames >= 2 * sizes], strict=True):
-            if size >= len(PARTS) and len(set(part[start : start + size])) < len(PARTS):
-                part[start : start + size] = [0] * (size - 2) + [1, 2]
+            if size >= len(shares) and len(set(part[start : start + size])) < len(shares):
+                part[start : start + size] = np.arange(len(shares) - size, len(shares)).clip(0)
         parts = np.full(len(leaders) + 1, -1, np.int8)  # Its last place is that of the leader -1.
         parts[first] = part
         return parts[leaders]
 
+    def parts(self, dataset: "Dataset") -> np.ndarray:
+        """`assign` for its stored frames, in its `order`."""
+        return self.assign(dataset.leaders, dataset.cells, dataset.stored_labels[dataset.order], dataset.sides)
+
     def ids(self, dataset: "Dataset") -> dict[str, Ids]:
         """The ids of each part, by class and SNR."""
-        parts = self.assign(dataset.leaders, dataset.cells)
+        parts = self.parts(dataset)
         ids = {name: dataset.order[(parts == number) & dataset.chosen] for number, name in enumerate(PARTS)}
         for name in PARTS:
             if not len(ids[name]):
+                check_classes(dataset, ids)
                 raise UserError(f"{dataset.name} has too few distinct frames to leave any for the {name} split.")
         return ids
 
@@ -87,22 +123,3 @@ class Band(NamedTuple):
 
 
 ALL_SNRS = Band()
-
-
-def shuffle_within_cells(places: Ids, leaders: Ids, cells: Ids, seed: int) -> Ids:
-    """`places` in the order of their cells, and within a cell in a seeded order of their groups."""
-    places = places[np.argsort(_scramble(leaders[places], seed), kind="stable")]
-    return places[np.argsort(cells[places], kind="stable")]
-
-
-def thin(ids: Ids, count: int) -> Ids:
-    """At most `count` of a part's `ids`, with each class and SNR in its proportion."""
-    return ids if count >= len(ids) else ids[(2 * np.arange(count) + 1) * len(ids) // (2 * count)]
-
-
-def _scramble(ids: Ids, seed: int) -> np.ndarray:
-    """SplitMix64. NumPy's generators may change between releases, and a stored split must not."""
-    x = (ids.astype(np.uint64) + np.uint64((seed * 2**32 + 1) % 2**64)) * np.uint64(0x9E3779B97F4A7C15)
-    x = (x ^ (x >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-    x = (x ^ (x >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    return x ^ (x >> np.uint64(31))
