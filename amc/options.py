@@ -11,7 +11,7 @@ from typing import Annotated, Any, Literal, get_args
 from tyro.conf import Positional, UseAppendAction, arg
 from tyro.constructors import PrimitiveConstructorSpec
 
-from amc.data.options import Data
+from amc.data.options import Data, SampleFormat
 from amc.errors import UserError
 
 IDENTITY, LOCAL = "identity", "local"
@@ -120,14 +120,16 @@ class PredictOptions(Options):
 
     model_dir: ModelDir
     recording: Annotated[Any, Positional, text("RECORDING")]
-    """SigMF, a raw capture, or a folder of them."""
+    """SigMF, WAV, a raw capture, or a folder or archive of them."""
     out: Annotated[Any, text("FILE.parquet|FILE.csv")]
     resample: Annotated[Any, text("RATIO")] = 1
     """The model's samples per symbol over the capture's, such as 8/100."""
     hop: Count = None
     """Samples from frame to frame. By default frames do not overlap."""
-    sample_format: Annotated[str | None, text("{cf32,cs16,cs8,cu8}")] = None
+    sample_format: SampleFormat | None = None
     """Of raw captures. By default their extension tells."""
+    layout: Literal["real", "interleaved"] | None = None
+    """What a WAV file with one channel holds: a real signal, or I and Q in turn."""
     annotations: Annotated[Any, text("NEW.sigmf-meta")] = None
     """Also write SigMF. For several recordings, give a folder."""
     code: Code = None

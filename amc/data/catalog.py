@@ -1,4 +1,4 @@
-"""The shapes of DeepSig's RadioML datasets."""
+"""The shapes of DeepSig's RadioML datasets, and the classes of HisarMod."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -27,6 +27,16 @@ RADIOML = {
     "2016b": Edition("RML2016.10b", tuple(c for c in _CLASSES_2016 if c != "AM-SSB"), range(-20, 20, 2), 128, 6000),
     "2018": Edition("RadioML2018.01A", _CLASSES_2018, range(-20, 32, 2), 1024, 4096),
 }
+
+_HISARMOD_FAMILIES = (
+    ("BPSK", "QPSK", "8PSK", "16PSK", "32PSK", "64PSK"),
+    ("4QAM", "8QAM", "16QAM", "32QAM", "64QAM", "128QAM", "256QAM"),
+    ("2FSK", "4FSK", "8FSK", "16FSK"),
+    ("4PAM", "8PAM", "16PAM"),
+    ("AM-DSB", "AM-DSB-SC", "AM-USB", "AM-LSB", "FM", "PM"),
+)
+HISARMOD = {10 * n + family: name for family, names in enumerate(_HISARMOD_FAMILIES) for n, name in enumerate(names)}
+"""Its classes by their codes, family after family."""
 
 _SILENCE = "The analogue classes are often silent, so WBFM and AM-DSB are confused at any SNR."
 _SNR_SCALE = "The true SNR moves 2 dB for each labelled dB."

@@ -7,30 +7,41 @@ from typing import Any, Literal
 
 from amc.errors import UserError
 
+NONE = "none"
+"""As the value of an option that names an array: there is none to read."""
+SampleFormat = Literal["cf32", "cf64", "cs16", "cu16", "cs8", "cu8"]
+
 
 @dataclass(frozen=True, kw_only=True)
 class Reading:
     """Needed only where a source is ambiguous; the error then names the one to give."""
 
     member: str | None = None
-    """The file to use, in an archive or folder that holds several."""
+    """The file or folder to use, in an archive or folder that holds several; or a pattern such as '*.npz'."""
     iq_key: str | None = None
-    """The name of the array or column of frames."""
+    """The name of the array or column of frames, or of the two that hold I and Q, as A,B."""
     label_key: str | None = None
-    """That of the labels."""
+    """That of the labels, or a regular expression that finds the class in each file's path."""
     snr_key: str | None = None
-    """That of the SNRs, or none."""
+    """The same for the SNRs, or none."""
     split_key: str | None = None
     """The same for the dataset's own split, or none to ignore it."""
     group: str | None = None
-    """The same for what must stay on one side of the split, such as a device."""
+    """The same for what must stay on one side of the split, such as a device; or none to look for no copies."""
     class_names: tuple[str, ...] | None = None
     """For labels that are numbers."""
-    layout: Literal["frames-first", "frames-last", "interleaved", "planar"] | None = None
+    layout: Literal["frames-first", "frames-last", "interleaved", "planar", "real"] | None = None
+    """The axis of the frames; or what a row of real numbers, or a WAV file's one channel, holds."""
     frame_length: int | None = None
     """Samples in each frame cut from a capture. By default 128."""
-    sample_format: Literal["cf32", "cs16", "cs8", "cu8"] | None = None
+    sample_format: SampleFormat | None = None
     """Of raw captures, whatever their extension says."""
+    sample_rate: float | None = None
+    """In Hz, to resample captures to. By default the lowest, if classes differ in it; 0 leaves them as they are."""
+
+    def __post_init__(self) -> None:
+        if self.sample_rate is not None and not 0 <= self.sample_rate < math.inf:
+            raise UserError(f"--sample-rate must be 0 or more, not {self.sample_rate:g}.")
 
 
 @dataclass(frozen=True, kw_only=True)

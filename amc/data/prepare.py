@@ -13,7 +13,7 @@ from amc.data.catalog import RADIOML
 from amc.data.dataset import INDEX, MANIFEST, NOT_RADIOML, Dataset
 from amc.data.formats import read_source, source_files
 from amc.data.memo import stamp
-from amc.data.options import EVERYTHING, Data
+from amc.data.options import EVERYTHING, NONE, Data, Reading
 from amc.data.selection import subset
 from amc.data.shards import write_dataset
 from amc.data.sharing import download, fetch, publish
@@ -26,8 +26,6 @@ from amc.system.console import note
 Location = str | os.PathLike[str]
 
 _DEMO_PER_CELL = {"2016a": 100, "2018": 24}
-_INDEPENDENT = "none"
-"""As --group, it says that frames which resemble each other are independent all the same."""
 _SCRATCH = ".preparing"
 """Also marks a folder as holding an unfinished dataset, which may be cleared."""
 
@@ -40,10 +38,7 @@ def open_dataset(data: Location | Data | Dataset) -> Dataset:
     location = Folder.at(data.location)
     if location.has(MANIFEST):
         dataset = fetch(location) if location.remote else Dataset(Path(location.location))
-        if data.reading.group not in (None, dataset.manifest.get("group")):
-            raise UserError(
-                f"{location} is prepared already, and its groups are settled. Give --group with its source."
-            )
+        _refuse_settled(data.reading, dataset, location)
         return dataset.select(data.selection)
     slot = cache_folder() / digest(location, data.reading)
     current = slot / _stamp(location)
@@ -69,8 +64,7 @@ def prepare(source: Location | Data, out: Location) -> Dataset:
         if location.remote:
             download(Folder.at(parent), [name], scratch / "download")
             path = scratch / "download" / name
-        reading = replace(data.reading, group=None) if data.reading.group == _INDEPENDENT else data.reading
-        found = read_source(path, scratch, reading)
+        found = read_source(path, scratch, data.reading)
         for line in found.understood:
             note(line)
         return subset(found, data.selection)
@@ -98,6 +92,17 @@ def demo_dataset(shape: str) -> Dataset:
     """For a command that was given none."""
     note(f"No --data was given, so this runs on a small set of {NOT_RADIOML}.")
     return synthesize(shape, per_cell=_DEMO_PER_CELL[shape])
+
+
+def _refuse_settled(reading: Reading, dataset: Dataset, location: Folder) -> None:
+    """These would change the frames or their split, and must not pass unheeded."""
+    unmet = {
+        "--group": reading.group not in (None, dataset.manifest.get("group")),
+        "--split-key": reading.split_key and (reading.split_key == NONE) != (dataset.sides is None),
+        "--sample-rate": reading.sample_rate and reading.sample_rate != dataset.manifest.get("sample_rate"),
+    }
+    for option in filter(unmet.get, unmet):
+        raise UserError(f"{location} is prepared already, so {option} cannot change it. Give {option} with its source.")
 
 
 def _deliver(out: Location, origin: dict[str, Any], read: Callable[[Path], Source]) -> Dataset:
@@ -128,7 +133,7 @@ def _build(out: Path, origin: dict[str, Any], read: Callable[[Path], Source]) ->
             raise UserError(f"{out} is not empty. Choose a new folder as --out.")
         scratch.mkdir(parents=True)
         try:
-            independent = origin["synthetic"] or origin["group"] == _INDEPENDENT
+            independent = origin["synthetic"] or origin["group"] == NONE
             write_dataset(read(scratch), out, origin, by_content=not independent)
         except BaseException as error:
             _clear(out)

@@ -11,7 +11,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from amc.data.formats.captures import Recording
+from amc.data.formats.captures.recording import Recording
+from amc.data.source import spans
+from amc.deploy.framing import PIECE_SAMPLES
 from amc.errors import UserError
 
 
@@ -46,7 +48,7 @@ class Annotated:
 
     @property
     def _beside(self) -> bool:
-        return self.data.resolve() == self.source.data.resolve()
+        return self.source.data is not None and self.data.resolve() == self.source.data.resolve()
 
     def write(self, file: Path, answers: Iterable[Answers], classes: list[str]) -> None:
         """As the answers come, into `file`, which is to become `meta`."""
@@ -72,8 +74,12 @@ class Annotated:
             out.write("\n  ]\n}\n")
 
     def attach_samples(self, scratch: Path) -> None:
-        """By a link, unless they were unpacked into `scratch`."""
-        if scratch in self.source.data.parents:
+        """By a link, unless they were unpacked into `scratch`, or are in a form that SigMF cannot describe."""
+        if self.source.data is None:
+            with self.data.open("wb") as out:
+                for span in spans(self.source.edges[-1], PIECE_SAMPLES):
+                    self.source.read(span.start, span.stop - span.start).astype("<c8").tofile(out)
+        elif scratch in self.source.data.parents:
             shutil.copyfile(self.source.data, self.data)
         elif not self._beside:
             self.data.symlink_to(os.path.relpath(self.source.data.resolve(), self.data.parent.resolve()))

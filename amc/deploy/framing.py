@@ -1,7 +1,7 @@
 """Cutting a recording of any length into frames, a bounded piece at a time."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from fractions import Fraction
 from itertools import pairwise
@@ -9,13 +9,11 @@ from itertools import pairwise
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from amc.data.formats.captures import Recording
+from amc.data.formats.captures.filters import MOST_PHASES, Resampled, nearest_ratio
+from amc.data.formats.captures.recording import Read, Recording
 from amc.errors import UserError
 
 PIECE_SAMPLES = 2**20
-_MOST_PHASES = 1000
-_FILTER_REACH = 10
-"""Of `resample_poly`'s filter, to each side, in samples at the lower of the two rates."""
 
 
 def parse_ratio(ratio: str | float | Fraction) -> Fraction:
@@ -24,12 +22,12 @@ def parse_ratio(ratio: str | float | Fraction) -> Fraction:
         exact = Fraction(ratio)
     except (ValueError, ZeroDivisionError, OverflowError):
         exact = Fraction(0)
-    if not Fraction(1, _MOST_PHASES) <= exact <= _MOST_PHASES:
+    if not (nearest := nearest_ratio(exact)):
         raise UserError(
-            f"--resample must be from 1/{_MOST_PHASES} to {_MOST_PHASES}, not {ratio}. Give the model's samples per "
+            f"--resample must be from 1/{MOST_PHASES} to {MOST_PHASES}, not {ratio}. Give the model's samples per "
             "symbol over the capture's, such as 8/100."
         )
-    return exact.limit_denominator(_MOST_PHASES) if exact <= 1 else 1 / (1 / exact).limit_denominator(_MOST_PHASES)
+    return nearest
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -37,7 +35,7 @@ class Piece:
     """Some frames of an unbroken stretch of a recording."""
 
     recording: str
-    read: Callable[[int, int], np.ndarray]
+    read: Read
     stretch: range
     """In the recording's samples."""
     places: range
@@ -53,24 +51,19 @@ class Piece:
 
     def frames(self) -> np.ndarray:
         """(frames, 2, length), the same wherever the pieces were divided."""
-        up, down = self.ratio.as_integer_ratio()
-        halo = 0 if up == down else _FILTER_REACH * max(up, down) // up + 2
-        # Reading from a multiple of `down` keeps the filter in phase with the stretch's start.
-        first = max(0, self.places[0] * down // up - halo) // down * down
-        last = min(len(self.stretch), math.ceil((self.places[-1] + self.length) / self.ratio) + halo)
-        samples = self.read(self.stretch.start + first, last - first).astype(np.complex64, copy=False)
+        count = self.places[-1] - self.places[0] + self.length
+        samples = Resampled(self._finite, self.stretch, self.ratio)(self.places[0], count)
+        windows = sliding_window_view(np.stack([samples.real, samples.imag]), self.length, axis=1)
+        return windows[:, :: self.places.step].transpose(1, 0, 2).astype(np.float32, "C")
+
+    def _finite(self, start: int, count: int) -> np.ndarray:
+        samples = self.read(start, count)
         if not (finite := np.isfinite(samples)).all():
             raise UserError(
-                f"Sample {self.stretch.start + first + finite.argmin():,} of {self.recording} is NaN or infinite. "
-                "If the capture is not damaged, it has another format: give --sample-format."
+                f"Sample {start + finite.argmin():,} of {self.recording} is NaN or infinite. "
+                "If the capture is raw and not damaged, it has another format: give --sample-format."
             )
-        iq = np.stack([samples.real, samples.imag])
-        if up != down:
-            from scipy.signal import resample_poly
-
-            iq = resample_poly(iq, up, down, axis=1)
-        windows = sliding_window_view(iq[:, self.places[0] - first * up // down :], self.length, axis=1)
-        return windows[:, :: self.places.step][:, : len(self.places)].transpose(1, 0, 2).astype(np.float32, "C")
+        return samples
 
 
 def pieces(recording: Recording, length: int, hop: int, ratio: Fraction) -> Iterator[Piece]:

@@ -17,8 +17,9 @@ import pyarrow.csv
 import pyarrow.parquet
 import torch
 
-from amc.data.formats.captures import Recording
-from amc.data.formats.finder import find_recordings
+from amc.data.formats.captures.finder import find_recordings
+from amc.data.formats.captures.recording import Recording
+from amc.data.options import Reading
 from amc.data.prepare import Location
 from amc.deploy.annotations import Annotated, Answers
 from amc.deploy.framing import Piece, parse_ratio, pieces
@@ -32,6 +33,8 @@ from amc.storage import replacing
 from amc.system.console import note, progress
 from amc.system.device import local_device
 
+RAY_SAMPLES = 2**25
+"""Fewer are classified in this process, on all its cores, since Ray takes seconds to start."""
 _WRITERS = {".parquet": pyarrow.parquet.ParquetWriter, ".csv": pyarrow.csv.CSVWriter}
 _COLUMNS = {"recording": pa.string(), "start": pa.int64(), "predicted": pa.string(), "confidence": pa.float32()}
 
@@ -48,7 +51,7 @@ def predict(model_dir: Location, recording: Location, out: Location, **keywords:
     classifier, where = Classifier.load(model_dir, options.code), local_device(options.device)
     with ExitStack() as stack:
         scratch = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-        found = find_recordings(source, options.sample_format, scratch)
+        found = find_recordings(source, Reading(sample_format=options.sample_format, layout=options.layout), scratch)
         several = source.is_dir() or len(found) > 1
         work = {r.name: list(pieces(r, classifier.length, options.hop or classifier.length, ratio)) for r in found}
         found = _long_enough(found, work, classifier.length / ratio)
@@ -96,7 +99,8 @@ def _classify(
 
     frames, done = sum(len(piece.places) for piece in todo), 0
     with progress(f"Classifying {frames:,} frames", frames) as advance:
-        for result in classify_on_ray(classifier, todo, device) if several else here():
+        spread = several and frames * classifier.length > RAY_SAMPLES
+        for result in classify_on_ray(classifier, todo, device) if spread else here():
             advance(done := done + len(result[0]))
             yield result
 

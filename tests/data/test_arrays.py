@@ -7,7 +7,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from scipy.io import savemat
-from test_formats import FRAMES, LONG, assert_is_the_toy_set, read, zipped
+from sources import matlab_73, read, zipped
+from test_formats import FRAMES, LONG, assert_is_the_toy_set
 
 from amc.data.catalog import RADIOML
 from amc.errors import UserError
@@ -36,21 +37,6 @@ def hdf5(path, arrays):
 
 def matlab(path, arrays):
     savemat(path, arrays, appendmat=False, do_compression=True)
-
-
-def matlab_73(path, arrays):
-    """Axes reversed, complex numbers as pairs, and strings as a cell of UTF-16."""
-    with h5py.File(path, "w", userblock_size=512) as file:
-        for name, values in arrays.items():
-            if values.dtype.kind == "U":
-                codes = [np.frombuffer(text.encode("utf-16-le"), "<u2")[:, None] for text in values]
-                cells = [file.create_dataset(f"#refs#/{name}{n}", data=c).ref for n, c in enumerate(codes)]
-                values = np.array(cells, h5py.ref_dtype)
-            elif values.dtype.kind == "c":
-                values = np.rec.fromarrays([values.real, values.imag], names="real,imag")
-            file[name] = np.atleast_2d(values.T)
-    with path.open("r+b") as file:
-        file.write(b"MATLAB 7.3 MAT-file")
 
 
 @pytest.mark.parametrize("save", [npz, npy_folder, hdf5, matlab, matlab_73])
@@ -89,9 +75,9 @@ def test_parquet(columns, options, tmp_path):
     ("changes", "message", "options"),
     [
         ({"X": FRAMES.reshape(36, -1)}, "--layout planar", {"layout": "planar"}),
-        ({"mod": NUMBERS}, "--label-key", {"label_key": "Y"}),
-        ({"X": None, "frames": FRAMES}, "holds: Y, Z, frames. Name it with --iq-key", {"iq_key": "frames"}),
-        ({"Z": None, "snr_db": SNRS}, "--snr-key", {"snr_key": "snr_db"}),
+        ({"mod": SNRS}, "--label-key", {"label_key": "Y"}),
+        ({"X": None, "rx": FRAMES, "tx": 2 * FRAMES}, "Both rx and tx .* --iq-key", {"iq_key": "rx"}),
+        ({"Z": None, "snr_db": SNRS, "snr_list": SNRS + 1}, "--snr-key", {"snr_key": "snr_db"}),
         ({"Y": NUMBERS, "classes": CLASSES[:1]}, "--class-names", {"class_names": tuple(CLASSES)}),
     ],
 )
@@ -108,7 +94,7 @@ def test_an_ambiguous_file_names_the_option_that_settles_it(changes, message, op
     [
         ({"Y": NUMBERS[1:]}, "36 frames, but its labels"),
         ({"Z": np.where(SNRS, SNRS, np.nan)}, "SNR of frame 4 is NaN"),
-        ({"Y": CLASSES[NUMBERS].astype(object)}, "Python objects"),
+        ({"Y": np.array([print] * 36)}, "Python objects"),
         ({"Y": NUMBERS / 3}, "neither names nor whole numbers"),
         ({"X": COMPLEX[:32], "Y": NUMBERS[:32]}, "--layout frames-first"),
         ({"classes": np.array([*CLASSES, "MORE"])}, "class MORE has no frames"),

@@ -1,13 +1,18 @@
 """The user's own recordings, and frames that overlap."""
 
+import gzip
+import itertools
 import json
+import lzma
 
 import numpy as np
+import pandas as pd
 import pytest
+import soundfile
 from helpers import TINY, quick, write_pickle
 from hypothesis import given
 from hypothesis import strategies as st
-from test_formats import read, tar
+from sources import advice, at, read, refusal, tar, zipped
 
 import amc
 from amc.data.grouping import stretches
@@ -19,8 +24,7 @@ VALUES = np.random.default_rng(0).integers(-127, 128, (8, 2 * 128 * 40))
 
 
 def write(path, content):
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_bytes(content)
+    at(path).write_bytes(content)
 
 
 def sigmf(values, *annotations, **fields):
@@ -41,6 +45,8 @@ def as_frames(values):
         (".complex32s", lambda v: (256 * v).astype("<i2"), 0),
         (".complex16s", lambda v: v.astype("i1"), 0),
         (".cu8", lambda v: (v + 128).astype("u1"), 0.5),
+        (".cu16", lambda v: (256 * (v + 128)).astype("<u2"), 0.5 / 256),
+        (".complex32u", lambda v: (256 * (v + 128)).astype("<u2"), 0.5 / 256),
     ],
 )
 def test_raw_formats(extension, encode, shift, tmp_path):
@@ -80,6 +86,206 @@ def test_bad_recordings(files, message, tmp_path):
         write(tmp_path / f"r{extension}", content)
     with pytest.raises(UserError, match=message):
         read(tmp_path / "r.sigmf-meta")
+
+
+def written(folder, names):
+    """Each capture's samples are its own. Returns them all as frames, in the order of the names."""
+    values = np.random.default_rng(0).integers(-127, 128, (len(names), 2 * 128))
+    for name, each in zip(sorted(names), values, strict=True):
+        write(folder / name, (each / 128).astype("<f4").tobytes())
+    return as_frames(values)
+
+
+def facts(source):
+    return np.array(source.classes)[source.labels].tolist(), source.snrs.tolist()
+
+
+@pytest.mark.parametrize(
+    "pattern",
+    [
+        "{side}/{name}/snr_{snr}/{n}.cf32",
+        "data/snr_{snr}/{name}/{side}/{n}.cf32",
+        "{name}/{snr:+}dB/{side}_{n}.cf32",
+        "{side}ing set/SNR={snr}/{name}/day{n}/capture.cfile",
+        "rml_{side}/{name}/capture{n}_snr{snr}dB.cf32",
+    ],
+)
+@pytest.mark.parametrize("classes", [("BPSK", "QAM64"), ("wifi", "zigbee")])
+def test_folders_give_classes_snrs_and_sides_in_any_order(pattern, classes, tmp_path):
+    every = itertools.product(classes, (-10, 0, 10), ("train", "test"), range(2))
+    truth = {pattern.format(name=c, snr=snr, side=side, n=n): (c, snr, side) for c, snr, side, n in every}
+    expected = written(tmp_path / "set", truth)
+    source, frames = read(tmp_path / "set")
+    np.testing.assert_array_equal(frames, expected)
+    sides = np.array(["train", "val", "test"])[source.sides]
+    assert list(zip(*facts(source), sides, strict=True)) == [truth[name] for name in sorted(truth)]
+
+
+@pytest.mark.parametrize(
+    "pattern",
+    ["{name}_{n}.cf32", "day{n}/{name}/a.cf32", "rx{n}/capture-{name}-433MHz.cf32", "digital/{name}/{n}.cf32"],
+)
+def test_a_modulation_is_found_anywhere_in_a_path(pattern, tmp_path):
+    truth = {pattern.format(name=name, n=n): name for name in ("16QAM", "BPSK", "GFSK") for n in range(3)}
+    truth |= {f"analogue/FM/{n}.cf32": "FM" for n in range(3) if pattern.startswith("digital")}
+    written(tmp_path / "set", truth)
+    assert facts(read(tmp_path / "set")[0])[0] == [truth[name] for name in sorted(truth)]
+
+
+@pytest.mark.parametrize("outer", [("hackrf", "usrp"), ("day1", "day2"), ("clean", "snr_0"), ("0", "10")])
+def test_two_levels_that_could_be_the_class_are_each_offered(outer, tmp_path):
+    names = sorted(f"all/{a}/{b}/{n}.cf32" for a in outer for b in ("wifi", "zigbee") for n in range(3))
+    written(tmp_path / "set", names)
+    for depth, options in zip((1, 2), advice(refusal(tmp_path / "set")), strict=True):
+        assert facts(read(tmp_path / "set", **options)[0])[0] == [name.split("/")[depth] for name in names]
+
+
+def test_a_hyphen_that_may_be_a_minus_sign_is_asked_about(tmp_path):
+    written(tmp_path / "set", [f"{c}/snr-{snr}/{n}.cf32" for c in "AB" for snr in (10, 20) for n in range(2)])
+    readings = [set(read(tmp_path / "set", **options)[0].snrs) for options in advice(refusal(tmp_path / "set"))]
+    assert readings == [{-10, -20}, {10, 20}]
+
+
+def test_a_capture_outside_the_classes_or_the_split_is_named(tmp_path):
+    names = [f"all/{side}/{c}/{n}.cf32" for side in ("train", "test") for c in "AB" for n in range(3)]
+    written(tmp_path / "set", [*names, "stray.cf32"])
+    assert "stray.cf32 has no class" in refusal(tmp_path / "set") and "--member" in refusal(tmp_path / "set")
+    assert len(read(tmp_path / "set", member="all")[1]) == 12
+    written(tmp_path / "set", ["all/extra/A/0.cf32"])
+    (options,) = advice(refusal(tmp_path / "set", member="all"))
+    assert read(tmp_path / "set", member="all", **options)[0].classes == ["A", "B"]
+
+
+def wav(path, values, rate=48_000, **options):
+    soundfile.write(at(path), values / 128, rate, **options)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{"subtype": name} for name in ("PCM_U8", "PCM_16", "PCM_24", "FLOAT")] + [{"format": "RF64"}, {"format": "FLAC"}],
+)
+def test_wav_is_iq_and_no_option_reads_its_header(options, tmp_path):
+    for n in range(6):
+        wav(tmp_path / "set" / "AB"[n // 3] / f"{n}.wav", VALUES[n].reshape(-1, 2), **options)
+    for reading in ({}, {"sample_format": "cs16"}):
+        source, frames = read(tmp_path / "set", **reading)
+        np.testing.assert_array_equal(frames, as_frames(VALUES[:6]))
+        assert source.sample_rate == 48_000
+
+
+def test_one_channel_is_read_either_way_that_its_error_offers(tmp_path):
+    phase = 2 * np.pi * 0.1 * np.arange(1280)
+    for n in range(6):
+        wav(tmp_path / "set" / "AB"[n // 3] / f"{n}.wav", 64 * np.cos(phase), subtype="FLOAT")
+    real, interleaved = (read(tmp_path / "set", **options)[1] for options in advice(refusal(tmp_path / "set")))
+    np.testing.assert_allclose(real[5], np.stack([np.cos(phase), np.sin(phase)])[:, 640:768] / 2, atol=1e-3)
+    np.testing.assert_allclose(interleaved[:5], as_frames(64 * np.cos(phase)), atol=1e-6)
+
+
+def test_classes_at_different_rates_are_brought_to_the_lowest(tmp_path):
+    for n, rate in enumerate([48_000] * 3 + [120_000] * 3):
+        phase = 2 * np.pi * 3000 * np.arange(rate // 20) / rate
+        wav(tmp_path / "set" / "AB"[n // 3] / f"{n}.wav", 64 * np.stack([np.cos(phase), np.sin(phase)], 1), rate)
+
+    def tones(**options):
+        source, frames = read(tmp_path / "set", **options)
+        peaks = abs(np.fft.fft(frames[:, 0] + 1j * frames[:, 1])).argmax(1)
+        return source.sample_rate, [set(peaks[source.labels == label]) for label in (0, 1)]
+
+    assert tones() == (48_000, [{8}, {8}]) and "resampled to 48,000 Hz" in read(tmp_path / "set")[0].understood[1]
+    assert tones(sample_rate=24_000) == (24_000, [{16}, {16}])
+    assert tones(sample_rate=0) == (None, [{8}, {3}])
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("record.grc", b"options: parameters: author\n" * 900),
+        ("notes", ("实验室的录音\n" * 900).encode("utf-16")),
+        ("journal", ("Запись в лаборатории\n" * 900).encode("cp1251")),
+        ("plot.bin", b"\x89PNG\r\n\x1a\n" + VALUES[7].tobytes()),
+        ("backup.bin", tar({"a": VALUES[7].tobytes()}, "w:gz")),
+        ("old.bin", b"\x28\xb5\x2f\xfd" + VALUES[7].tobytes()),
+    ],
+)
+def test_no_option_makes_samples_of_text_pictures_or_archives(name, content, tmp_path):
+    expected = written(tmp_path / "set", [f"{c}/{n}.bin" for c in "AB" for n in range(3)])
+    write(tmp_path / "set" / "A" / name, content)
+    assert "--sample-format" in refusal(tmp_path / "set")
+    source, frames = read(tmp_path / "set", sample_format="cf32")
+    np.testing.assert_array_equal(frames, expected)
+    assert source.understood[-1] == f"Left out: A/{name}."
+
+
+@pytest.mark.parametrize(
+    ("extension", "pack"),
+    [
+        (".sigmf.gz", lambda files: gzip.compress(tar(files, "w"))),
+        (".sigmf.xz", lambda files: lzma.compress(tar(files, "w"))),
+        (".sigmf.zip", zipped),
+    ],
+)
+def test_compressed_sigmf_archives_need_no_option_and_mind_none(extension, pack, tmp_path):
+    for n in range(6):
+        write(
+            tmp_path / "set" / "AB"[n // 3] / f"{n}{extension}",
+            pack({f"r/r{k}": v for k, v in sigmf(VALUES[n]).items()}),
+        )
+    for options in ({}, {"sample_format": "cf32"}):
+        source, frames = read(tmp_path / "set", **options)
+        np.testing.assert_array_equal(frames, as_frames(VALUES[:6]))
+        assert source.classes == ["A", "B"]
+
+
+def test_a_collection_reads_the_recordings_that_it_lists(tmp_path):
+    for n in range(7):
+        for extension, content in sigmf(VALUES[n], (0.0, 256.0, "AB"[n % 2]), **{"core:sample_rate": 1e6}).items():
+            write(tmp_path / f"r{n}{extension}", content)
+    streams = [{"name": f"r{n}", "hash": ""} for n in range(6)]
+    write(tmp_path / "all.sigmf-collection", json.dumps({"collection": {"core:streams": streams}}).encode())
+    source, frames = read(tmp_path / "all.sigmf-collection")
+    np.testing.assert_array_equal(frames, as_frames(VALUES[:6, :512]))
+    assert source.sample_rate == 1e6 and facts(source)[0] == list("AABB" * 3)
+
+
+def test_the_header_before_each_sigmf_capture_is_skipped(tmp_path):
+    files = sigmf(VALUES[0], (0, 2560, "A"), (2560, 2560, "B"), **{"core:dataset": "r.dat"})
+    meta, data = json.loads(files[".sigmf-meta"]), files[".sigmf-data"]
+    meta["captures"] = [{"core:sample_start": n, "core:header_bytes": 6, "core:frequency": 4e8} for n in (0, 2560)]
+    write(tmp_path / "r.sigmf-meta", json.dumps(meta).encode())
+    write(tmp_path / "r.dat", b"header" + data[: 4 * 2560] + b"header" + data[4 * 2560 :])
+    source, frames = read(tmp_path / "r.sigmf-meta")
+    starts = {frame.tobytes(): n for n, frame in enumerate(as_frames(VALUES[0]).astype("f"))}
+    assert [starts[frame.tobytes()] // 20 for frame in frames] == source.labels.tolist() and source.frequency == 4e8
+
+
+def test_unsigned_samples_are_centred_alike_in_every_form(tmp_path):
+    unsigned, labels = (VALUES[:6] + 128).astype("u1"), np.repeat(["A", "B"], 120)
+    np.savez(tmp_path / "arrays.npz", X=unsigned.reshape(-1, 128, 2), y=labels)
+    for n, values in enumerate(unsigned):
+        name = f"{'AB'[n // 3]}/{n}"
+        write(tmp_path / "raw" / f"{name}.cu8", values.tobytes())
+        write(tmp_path / "sigmf" / f"{name}.sigmf-data", values.tobytes())
+        write(tmp_path / "sigmf" / f"{name}.sigmf-meta", sigmf(VALUES[n], **{"core:datatype": "cu8"})[".sigmf-meta"])
+    for name in ("arrays.npz", "raw", "sigmf"):
+        np.testing.assert_array_equal(read(tmp_path / name)[1], as_frames(VALUES[:6] + 0.5))
+
+
+@pytest.mark.parametrize("form", ["npy", "csv", "columns of other names"])
+def test_long_signals_in_containers_are_cut_as_captures(form, tmp_path):
+    for n in range(6):
+        path, (i, q) = at(tmp_path / "set" / "AB"[n // 3] / f"{n}"), VALUES[n].reshape(-1, 2).T / 128
+        if form == "npy":
+            np.save(path, i + 1j * q)
+        else:
+            names = ("I", "Q") if form == "csv" else ("ch1", "ch2")
+            table = pd.DataFrame({"time": np.arange(len(i)) / 1e6, names[0]: i, names[1]: q})
+            table.to_csv(path.with_suffix(".csv"), index=False)
+    options = {"iq_key": "ch1,ch2"} if form not in ("npy", "csv") else {}
+    assert not options or "--iq-key" in refusal(tmp_path / "set")
+    source, frames = read(tmp_path / "set", **options)
+    np.testing.assert_array_equal(frames, as_frames(VALUES[:6]))
+    assert len(set(source.groups)) == 6
 
 
 @quick

@@ -1,12 +1,7 @@
 """The readers, without Ray."""
 
-import io
 import os
 import pickle
-import tarfile
-import tempfile
-import zipfile
-from pathlib import Path
 
 import h5py
 import numpy as np
@@ -14,21 +9,14 @@ import pytest
 from helpers import quick, toy_cells, write_pickle
 from hypothesis import given
 from hypothesis import strategies as st
+from sources import read, tar, zipped
 
-from amc.data.formats import read_source
-from amc.data.options import Reading
 from amc.errors import UserError
 
 CELLS = toy_cells(4)
 FRAMES = np.concatenate([CELLS[key] for key in sorted(CELLS)])
 LONG = np.tile(FRAMES, 32)
 PICKLE = pickle.dumps(CELLS)
-
-
-def read(path, **options):
-    scratch = Path(tempfile.mkdtemp(dir=path.parent))
-    source = read_source(path, scratch, Reading(**options))
-    return source, np.concatenate([load() for _, load in source.parts])
 
 
 def assert_is_the_toy_set(path, **options):
@@ -50,22 +38,6 @@ def python2_pickle(cells):
             f"S{repr(array.tobytes())[1:]}\ntbs"
         )
     return f"{text}.".encode()
-
-
-def tar(members, mode="w:bz2"):
-    with tarfile.open(fileobj=(buffer := io.BytesIO()), mode=mode) as archive:
-        for name, content in members.items():
-            entry = tarfile.TarInfo(name)
-            entry.size = len(content)
-            archive.addfile(entry, io.BytesIO(content))
-    return buffer.getvalue()
-
-
-def zipped(members):
-    with zipfile.ZipFile(buffer := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
-        for name, content in members.items():
-            archive.writestr(name, content)
-    return buffer.getvalue()
 
 
 def write_2018(path, columns=(0, 3, 23), **changes):
@@ -138,9 +110,9 @@ BAD = {
     "expands": tar({"zeros": bytes(2**26 + 1)}),
     "differ in length": pickle.dumps(CELLS | {("UP", 20): np.ones((4, 2, 64), "f")}),
     "class NONE has no frames": pickle.dumps(CELLS | {("NONE", 0): np.ones((0, 2, 32), "f")}),
-    "of type 'O8'": pickle.dumps({("A", 0): np.array([None])}),
-    "no dict": pickle.dumps([1, 2]),
-    "another kind": pickle.dumps({"BPSK": FRAMES}),
+    "no array of frames. It holds: .A, 0": pickle.dumps({("A", 0): np.array([None])}),
+    "no array of frames": pickle.dumps([1, 2]),
+    "labels were not found": pickle.dumps({"BPSK": FRAMES}),
     "limits are 16": pickle.dumps({(name, 0): np.ones((4, 2, 8), "f") for name in "AB"}),
 }
 

@@ -130,7 +130,7 @@ def test_unbalanced_classes_tiny_cells_and_silent_frames_train(tmp_path):
 
 def test_too_little_disk_leaves_no_dataset(tmp_path, monkeypatch):
     monkeypatch.setattr("shutil.disk_usage", lambda _: SimpleNamespace(free=10**6))
-    with pytest.raises(UserError, match=r"needs 232 MB.*1 MB free"):
+    with pytest.raises(UserError, match=r"needs 236 MB.*1 MB free"):
         amc.synthesize("2016a", tmp_path / "out")
     assert not (tmp_path / "out").exists()
 

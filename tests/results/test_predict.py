@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import sigmf
+import soundfile
 import torch
 from helpers import quick, toy_cells, write_pickle
 from hypothesis import given
@@ -17,7 +18,7 @@ from hypothesis import strategies as st
 from scipy.signal import resample_poly
 
 import amc
-from amc.data.formats.captures import Recording
+from amc.data.formats.captures.recording import Recording
 from amc.deploy import framing
 from amc.errors import UserError
 from amc.evaluation.class_names import match_classes
@@ -125,7 +126,12 @@ def test_annotations_go_to_a_new_valid_recording_and_no_frame_spans_a_break(mode
     assert meta.read_bytes() == before
 
 
-def test_a_folder_gives_what_its_captures_give(model, tmp_path):
+@pytest.mark.parametrize("large", [False, True])
+def test_a_folder_gives_what_its_captures_give_and_only_a_large_one_uses_ray(large, model, tmp_path, monkeypatch):
+    connections, connect = [], amc.cluster.connect
+    monkeypatch.setattr(amc.cluster, "connect", lambda: connections.append(1) or connect())
+    if large:
+        monkeypatch.setattr("amc.deploy.predict.RAY_SAMPLES", 0)
     folder = tmp_path / "captures"
     (folder / "day 2").mkdir(parents=True)
     tones(0.15, 0).tofile(folder / "=1+1.cf32")
@@ -141,7 +147,22 @@ def test_a_folder_gives_what_its_captures_give(model, tmp_path):
         alone = predicted(model, folder / file, tmp_path)
         pd.testing.assert_frame_equal(rows[list(alone)].reset_index(drop=True), alone, check_dtype=False, atol=1e-5)
     counts = [len(sigmf.sigmffile.fromfile(m).read_samples()) for m in sorted(tmp_path.glob("labelled/**/*-meta"))]
-    assert counts == [640, 320, 320]
+    assert counts == [640, 320, 320] and len(connections) == large
+
+
+def test_a_wav_file_is_classified_and_annotated_with_its_rate(model, tmp_path):
+    signal = tones(-0.15, 0.15) / 2
+    soundfile.write(tmp_path / "a.wav", signal.view(np.float32).reshape(-1, 2), 48_000, "FLOAT")
+    table = predicted(model, tmp_path / "a.wav", tmp_path, annotations=tmp_path / "b.sigmf-meta")
+    assert list(table.predicted) == ["DOWN"] * 10 + ["UP"] * 10
+    written = sigmf.sigmffile.fromfile(tmp_path / "b.sigmf-meta")
+    np.testing.assert_array_equal(written.read_samples(), signal)
+    assert written.get_global_field("core:sample_rate") == 48_000
+
+    soundfile.write(tmp_path / "mono.wav", tones(0.15).real / 2, 48_000)
+    with pytest.raises(UserError, match="--layout real"):
+        predicted(model, tmp_path / "mono.wav", tmp_path)
+    assert set(predicted(model, tmp_path / "mono.wav", tmp_path, layout="real").predicted) == {"UP"}
 
 
 @pytest.mark.parametrize(

@@ -95,6 +95,7 @@ def test_a_small_space_is_tried_once_and_runs_out(toy, tmp_path):
         ("width = [1.5]", "width=1.5"),
         ("augment = { low = false, high = true }", "give choices"),
         ("width = ", "Invalid value"),
+        ("# width = [8]", "it is empty"),
     ],
 )
 def test_mistakes_in_a_space_are_named(text, cause, toy, tmp_path):

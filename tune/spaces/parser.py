@@ -21,13 +21,17 @@ _BUILT_IN = Path(__file__).parent
 
 def read_spaces(model: str, file: Location | None, settings: Mapping[str, Any]) -> dict[str, Entries]:
     """By model, the checked entries of `file` or of the built-in spaces. For `auto`, a file has a table for each."""
-    if not file:
+    if file is None:
         return {name: _built_in(name, settings) for name in (MODELS if model == AUTO else [model])}
+    if not file:
+        raise UserError("--space is empty. Give a TOML file, or leave the option out for the built-in space.")
     try:
         written = _read(Path(file).expanduser())
         tables = written if model == AUTO else {model: written}
         if model == AUTO and not (tables and all(t in MODELS and isinstance(v, dict) for t, v in tables.items())):
             raise UserError(f"for auto, give a table for each model, such as [lagnet]. They are: {', '.join(MODELS)}.")
+        if not written:
+            raise UserError("it is empty. Give a range or choices, such as lr = [0.001, 0.003].")
         return {name: _entries(name, table) for name, table in tables.items()}
     except (OSError, UnicodeDecodeError, tomllib.TOMLDecodeError, UserError) as error:
         raise UserError(f"Cannot use the space {file}: {error}") from None

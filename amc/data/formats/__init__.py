@@ -1,74 +1,69 @@
-"""One reader for each format. A file is recognised by its content, whatever its name."""
+"""From a file or folder to a `Source`. A file is recognised by its content, whatever its name.
 
-from collections.abc import Callable
-from dataclasses import replace
+A source holds either captures, which are cut into frames, or containers, which together are a tree of named arrays.
+"""
+
 from pathlib import Path
 
-from amc.data.formats.archives import unpack
+from amc.data.formats.account import Account, some
 from amc.data.formats.arrays import read_arrays
-from amc.data.formats.captures import cut, labelled_segments, labels_from_folders
-from amc.data.formats.containers import open_hdf5, open_matlab, open_npy_files
-from amc.data.formats.finder import ARCHIVE, DATA, META, open_captures, source_files
-from amc.data.formats.hisarmod import read_hisarmod
-from amc.data.formats.parquet import open_parquet
-from amc.data.formats.pickles import read_pickle
-from amc.data.formats.raw import EXTENSIONS, may_hold_samples
-from amc.data.formats.signatures import diagnose, recognise
+from amc.data.formats.captures.cutting import cut
+from amc.data.formats.captures.finder import capture_files, holds_captures, open_captures
+from amc.data.formats.containers import CONTAINERS, is_container, open_tree, refuse_broken
+from amc.data.formats.files import File, contents, is_member, list_files, source_files
+from amc.data.formats.signatures import breakage
 from amc.data.options import DEFAULT_READING, Reading
 from amc.data.source import Source
 from amc.errors import UserError
 
-_READERS: dict[str | None, Callable[[Path, Path, Reading], Source]] = {
-    "pickle": lambda path, scratch, _: read_pickle(path, scratch),
-    "hdf5": lambda path, _, reading: read_arrays(open_hdf5(path), reading),
-    "matlab": lambda path, scratch, reading: read_arrays(open_matlab(path, scratch), reading),
-    "parquet": lambda path, scratch, reading: read_arrays(open_parquet(path, scratch), reading),
-    "archive": lambda path, scratch, reading: _read_folder(unpack(path, scratch / "unpacked"), scratch, reading, True),
-}
-"""By the name that `recognise` gives. Each takes the file, a folder for files of its own, and the options."""
+__all__ = ["read_source", "source_files"]
+
+_NESTING = 2
 
 
 def read_source(path: Path, scratch: Path, reading: Reading = DEFAULT_READING) -> Source:
     """Open the file or folder at `path`. Its parts may load from files that the reader leaves in `scratch`."""
-    if path.is_dir():
-        return _read_folder(path, scratch, reading)
-    if path.suffix in (META, DATA):
-        return _read_captures([path.with_suffix(META)], path.parent, scratch, reading)
-    if reader := _READERS.get(recognise(path)):
-        return reader(path, scratch, reading)
-    raise UserError(diagnose(path))
-
-
-def _read_captures(files: list[Path], folder: Path, scratch: Path, reading: Reading) -> Source:
-    found = list(open_captures(files, folder, reading.sample_format, scratch / "sigmf"))
-    labels = labels_from_folders([each.name for each in found])
-    return cut([part for each in found for part in labelled_segments(each, labels.get(each.name))], reading)
-
-
-def _read_folder(folder: Path, scratch: Path, reading: Reading, nested: bool = False) -> Source:
-    files = source_files(folder)
-    if reading.member:
-        files = [file for file in files if file.as_posix().endswith(f"/{reading.member}")]
-    if sigmf := [file for file in files if file.suffix in (META, ARCHIVE)]:
-        if len({file.suffix for file in sigmf}) > 1:
-            raise UserError("It holds SigMF recordings both packed and unpacked. Keep one form in the folder.")
-        return _read_captures(sigmf, folder, scratch, reading)
-    if tables := [file for file in files if file.name.lower() in ("train_data.csv", "test_data.csv")]:
-        return read_hisarmod(tables)
-    if reading.sample_format or any(file.suffix.lower() in EXTENSIONS for file in files):
-        return _read_captures(list(filter(may_hold_samples, files)), folder, scratch, reading)
-    kinds = {file: recognise(file) for file in files}
-    found = [file for file, kind in kinds.items() if kind in _READERS and not (kind == "archive" and nested)]
-    arrays = [file for file, kind in kinds.items() if kind == "npy"]
-    if arrays and not found:
-        return read_arrays(open_npy_files(arrays), reading)
-    if len(found) == 1:
-        return read_source(
-            found[0], scratch, reading if kinds[found[0]] != "archive" else replace(reading, member=None)
+    listed = list_files(path, scratch)
+    files = _unpacked(listed, scratch, reading)
+    account, alone = Account(), len(files) == 1 and (not path.is_dir() or bool(reading.member))
+    if alone and (why := breakage(files[0].path)):
+        raise UserError(f"It {why}")
+    if holds_captures(files, reading.sample_format):
+        chosen = capture_files(files, reading.sample_format, account, for_training=True)
+        return cut(open_captures(chosen, scratch, reading), reading, account)
+    containers = {file: None for file in files if is_container(file, alone)}
+    for file in files:
+        if file not in containers:
+            refuse_broken(file)
+            account.left_out.append(file.name)
+    if containers:
+        return read_arrays(open_tree(list(containers), scratch), reading, account)
+    if files == listed and not path.is_dir():
+        raise UserError(
+            "It is not a pickle, HDF5, NumPy, MATLAB, torch, Parquet, CSV, WAV or SigMF file, nor a tar or zip "
+            "archive. For raw captures, give the folder that holds a folder for each class."
         )
-    if found:
-        names = ", ".join(str(file.relative_to(folder)) for file in found[:8])
-        raise UserError(f"It holds several datasets: {names}. Choose one with --member.")
-    if reading.member:
-        raise UserError(f"It holds no dataset named {reading.member}.")
-    raise UserError("It holds no dataset. Unpack any archive within it; for raw captures, give --sample-format.")
+    advice = " For raw captures, give --sample-format." * any(file.kind is None for file in files)
+    raise UserError(f"It holds no dataset, only: {some(file.name for file in files) or 'nothing'}.{advice}")
+
+
+def _unpacked(files: list[File], scratch: Path, reading: Reading) -> list[File]:
+    """The files that --member chooses, with archives opened unless the data lies beside them."""
+    member = reading.member
+    for depth in range(_NESTING + 1):
+        if member and (chosen := [file for file in files if is_member(file, member)]):
+            files, member = chosen, None
+        archives = [file for file in files if file.kind == "archive"]
+        loose = [file.name for file in files if file.kind in CONTAINERS.keys() - {"npy", "text"}]
+        if not archives or (not member and holds_captures(files, reading.sample_format)) or depth == _NESTING:
+            break
+        if loose and not member:
+            if depth:
+                break
+            names = some([*loose, *(file.name for file in archives)], 8)
+            raise UserError(f"It holds several datasets: {names}. Choose one with --member.")
+        inside = (each for file in archives for each in contents(file, scratch, named=len(archives) > 1))
+        files = [*(file for file in files if file.kind != "archive"), *inside]
+    if member:
+        raise UserError(f"It holds nothing named {member}. It holds: {some((file.name for file in files), 8)}.")
+    return files

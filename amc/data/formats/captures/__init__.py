@@ -1,0 +1,1 @@
+"""Recordings of any length: raw samples, WAV and SigMF."""
