@@ -1,18 +1,25 @@
 """From the command line to options, and from errors to exit codes. It imports nothing heavy."""
 
+import errno
+import os
 import shlex
 import sys
+import threading
 from collections.abc import Callable
 from dataclasses import replace
 from inspect import getdoc
+from pathlib import Path
 from typing import Annotated, Any, NoReturn, TypeVar
 
 import tyro
 
+from amc.cluster.local import family, kill
 from amc.data.options import DEFAULT_READING, EVERYTHING, Data, Reading, Selection
 from amc.errors import UserError
 from amc.options import Recipe, text
-from amc.system.signals import interrupt, interruption, on_interrupt
+from amc.system.cache import cache_folder, unfit
+from amc.system.console import Expendable
+from amc.system.signals import enforce_ending, interrupt, interruption, on_interrupt
 
 T = TypeVar("T")
 
@@ -51,18 +58,44 @@ def _setting(word: str) -> tuple[str, str]:
 
 def run(main: Callable[[], None]) -> NoReturn:
     """Exit 2 for a mistake of the user's and 130 for an interruption, without a traceback."""
+    sys.stdout, sys.stderr = Expendable(sys.stdout), Expendable(sys.stderr)
+    enforce_ending(_leave)
     interrupted = interruption()
     try:
         with on_interrupt(interrupt):
             main()
         sys.exit(0)
-    except BrokenPipeError:
-        sys.exit(1)
     except (UserError, OSError) as error:
-        print(f"error: {error}", file=sys.stderr)
+        print(f"error: {_explained(error) if isinstance(error, OSError) else error}", file=sys.stderr)
         if not interrupted.is_set():  # A signal also cuts short a wait for storage, which then fails.
             sys.exit(2)
     except KeyboardInterrupt:
         pass
-    print(f"Stopped. To continue, run:\n  {shlex.join(['python', *sys.orig_argv[1:]])}", file=sys.stderr)
+    print(_stopped(), file=sys.stderr)
     sys.exit(130)
+
+
+def _stopped() -> str:
+    return f"Stopped. To continue, run:\n  {shlex.join(['python', *sys.orig_argv[1:]])}"
+
+
+def _explained(error: OSError) -> str:
+    """With the folder that is at fault, which the error of a write does not name."""
+    if error.errno not in (None, errno.ENOSPC, errno.EDQUOT, errno.EROFS, errno.EACCES, errno.ENOTDIR):
+        return str(error)
+    folders = {"AMC_CACHE": cache_folder(), "TMPDIR": Path(os.environ.get("TMPDIR") or "/tmp")}
+    for variable, folder in folders.items():
+        concerned = not error.filename or Path(str(error.filename)).is_relative_to(folder)
+        if concerned and (problem := unfit(folder, 2**20)):
+            return f"{str(error).rstrip('.')}. Note that {problem}: set {variable} to another folder."
+    return str(error)
+
+
+def _leave(signalled: bool) -> None:
+    """Every file is whole at any moment, so this loses no more than `kill -9` does."""
+    message = _stopped() if signalled else f"error: It hangs, and its time is over. {_stopped()}"
+    teller = threading.Thread(target=os.write, args=(2, f"{message}\n".encode()))  # A full pipe may be what hangs.
+    teller.start()
+    teller.join(1)
+    kill(family([os.getpid()])[1:])
+    os._exit(130 if signalled else 2)

@@ -12,6 +12,18 @@ class StorageError(UserError):
     """Storage could not be read or written, through no fault of a trial. What was written before is whole."""
 
 
+class DamagedError(StorageError):
+    """A file is no longer as it was written."""
+
+
+class HungError(UserError):
+    """Work has stopped making progress."""
+
+
+class WorkerLostError(UserError):
+    """The process that was asked has died, or stopped answering."""
+
+
 def unknown(kind: str, name: str, known: Iterable[str]) -> UserError:
     """The error for a name that is not one of `known`."""
     known = sorted(known)

@@ -19,7 +19,7 @@ class Launched:
     def __init__(
         self, module: str, *arguments: object, env: Mapping[str, str] | None = None, prefix: Sequence[str] = ()
     ) -> None:
-        self._tag = uuid.uuid4().hex
+        self._tag, self._strangers = uuid.uuid4().hex, set(psutil.process_iter())
         self._log = tempfile.TemporaryFile("a+")  # noqa: SIM115
         self.process = subprocess.Popen(
             [*prefix, sys.executable, "-m", module, *map(str, arguments)],
@@ -48,16 +48,26 @@ class Launched:
         found = []
         for process in psutil.process_iter():
             with contextlib.suppress(psutil.Error):
-                parent = process.parent()
-                if process in self._seen or parent in self._seen or process.environ().get(_TAG) == self._tag:
+                if process in self._strangers:
+                    continue
+                if process in self._seen or process.parent() in self._seen or process.environ().get(_TAG) == self._tag:
                     self._seen.add(process)
                     if process.status() != psutil.STATUS_ZOMBIE and " ".join(process.cmdline()).startswith(title):
                         found.append(process)
         return found
 
+    def stopped(self) -> list[psutil.Process]:
+        found = []
+        for process in self.family():
+            with contextlib.suppress(psutil.Error):
+                found += [process] * (process.status() == psutil.STATUS_STOPPED)
+        return found
+
     def left_running(self, killed: bool) -> list[psutil.Process]:
         """Once it has ended. After a `kill -9` only those that train count: Ray's idle ones take a minute to go."""
-        return self.family("ray::Worker") + self.family("ray::Trial") if killed else self.family()
+        if not killed:
+            return self.family()
+        return list({*self.family("ray::Worker"), *self.family("ray::Trial")} - set(self.stopped()))
 
     def kill_all(self) -> None:
         while family := self.family():

@@ -12,16 +12,17 @@ import socket
 import sys
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from typing import Any
 from urllib.parse import urlsplit
 
 import psutil
 
+from amc.cluster import local
 from amc.errors import UserError
 from amc.system.console import note
 from amc.system.environment import environment
-from amc.system.signals import on_interrupt
+from amc.system.signals import interrupt, on_interrupt
 
 _QUIET = {
     "RAY_USAGE_STATS_ENABLED": "0",
@@ -33,6 +34,7 @@ _LOCAL = {
     "AWS_EC2_METADATA_DISABLED": os.environ.get("AWS_EC2_METADATA_DISABLED", "true"),
     "GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo",
     "NCCL_SOCKET_IFNAME": "lo",
+    "RAY_worker_niceness": "0",  # At Ray's 15, any other busy program starves the trials, which then seem to hang.
 }
 _NO_LOGS = {"log_to_driver": False, "logging_level": logging.CRITICAL}
 _OBJECT_STORE_BYTES = 256 * 2**20  # Frames are memory-mapped from shards, and never pass through it.
@@ -147,7 +149,8 @@ def _join(address: str, stack: ExitStack) -> None:
         if address != "auto":  # Ray itself would keep trying a wrong address for many minutes.
             parts = urlsplit(f"//{address}")
             socket.create_connection((parts.hostname, parts.port or 0), timeout=10).close()
-        ray.init(address, **_NO_LOGS)
+        with on_interrupt(interrupt):  # Leaving it takes SIGTERM back from Ray, which would exit without a word.
+            ray.init(address, **_NO_LOGS)
     except (OSError, ValueError, ray.exceptions.AuthenticationError) as error:
         raise UserError(f"Cannot join the Ray cluster at {address}: {error}. Give its head as HOST:PORT.") from None
     stack.callback(ray.shutdown)
@@ -159,28 +162,30 @@ def _start_local(stack: ExitStack, dashboard: bool) -> None:
     from amc.cluster import ray_private
 
     token = secrets.token_hex(32)  # for this run alone, and written nowhere
-    stack.enter_context(environment({"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": token}))
+    variables = {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": token, "RAY_TMPDIR": local.temporary_folder()}
+    stack.enter_context(environment(variables))
     interrupted = threading.Event()  # A Ray that is only half started cannot be shut down cleanly.
     with ray_private.silent_node(dashboard=dashboard), on_interrupt(interrupted.set):
         sizes = {"num_cpus": min(_usable_cores(), ray_private.count_cpus()), "object_store_memory": _OBJECT_STORE_BYTES}
         context = ray.init("local", include_dashboard=dashboard, dashboard_host="127.0.0.1", **sizes, **_NO_LOGS)
-        stack.callback(_shut_down_local, ray_private.raylet_ids())
+        services = ray_private.service_ids()
+        stack.enter_context(local.kept_running(services))
+        stack.callback(_shut_down_local, services)
     if interrupted.is_set():
         raise KeyboardInterrupt
     if dashboard:
         note(f"Ray's dashboard is at http://{context.dashboard_url}, and asks for this token: {token}")
 
 
-def _shut_down_local(raylets: list[int]) -> None:
+def _shut_down_local(services: list[int]) -> None:
     """Ray leaves behind the workers that were still starting, which would wait a minute for it to return."""
-    workers = []
-    for raylet in raylets:
-        with suppress(psutil.Error):
-            workers += psutil.Process(raylet).children(recursive=True)
-    sys.modules["ray"].shutdown()
-    for worker in workers:
-        with suppress(psutil.Error):
-            worker.kill()
+    from amc.cluster.ray_private import shut_down
+
+    processes = local.family(services)
+    try:
+        shut_down()
+    finally:
+        local.kill(processes)
 
 
 def _usable_cores() -> int:

@@ -1,17 +1,21 @@
 """All that the product uses of Ray's private interfaces. pyproject.toml pins Ray's minor version for their sake."""
 
 import os
+import signal
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, NamedTuple
 
 import ray
-from ray._private import node, ray_constants, utils, worker
+from ray._private import node, ray_constants, services, state, utils, worker
+from ray.core.generated.gcs_pb2 import PlacementGroupTableData
+from ray.util.placement_group import PlacementGroup
 
 from amc.system.environment import environment
+from amc.system.signals import INTERRUPTS
 
 BOOTSTRAP_CONFIG = "ray_bootstrap_config.yaml"
 """What `ray up` leaves in the home folder of a head."""
@@ -45,8 +49,18 @@ def silent_node(*, dashboard: bool) -> Iterator[None]:
 
     The API server probes the clouds' metadata addresses, even with usage statistics off, unless the home folder
     says that `ray up` made the cluster.
+
+    `timeout`, SLURM and systemd signal every process of a job, and Ray shields its own from Ctrl-C alone. They must
+    live until the trials have saved. They still die with the driver.
     """
-    start = node.Node.start_api_server
+    start, popen = node.Node.start_api_server, services.ConsolePopen
+
+    def shielded(*args: Any, preexec_fn: Any, **kwargs: Any) -> Any:
+        def before_exec() -> None:
+            signal.pthread_sigmask(signal.SIG_BLOCK, INTERRUPTS)
+            preexec_fn()
+
+        return popen(*args, preexec_fn=before_exec, **kwargs)
 
     def start_without_probing(*args: Any, **kwargs: Any) -> None:
         home = Path(tempfile.mkdtemp(dir=args[0].get_session_dir_path()))
@@ -60,6 +74,7 @@ def silent_node(*, dashboard: bool) -> Iterator[None]:
     with (
         _replaced(ray_constants, ENABLE_RAY_CLUSTER=False),  # read when Ray is imported, which may have happened
         _replaced(node.Node, start_api_server=api_server, start_monitor=_nothing, start_log_monitor=_nothing),
+        _replaced(services, ConsolePopen=shielded),
     ):
         yield
 
@@ -84,14 +99,48 @@ def session_folder() -> str:
     return str(worker._global_node.get_session_dir_path())
 
 
-def raylet_ids() -> list[int]:
-    return [raylet.process.pid for raylet in worker._global_node.all_processes.get("raylet", ())]
+def service_ids() -> list[int]:
+    return [each.process.pid for kind in worker._global_node.all_processes.values() for each in kind]
+
+
+def shut_down() -> None:
+    """`ray.shutdown`, without waiting for services to heed a SIGTERM that they are shielded from."""
+    end = node.Node.kill_all_processes
+    with _replaced(node.Node, kill_all_processes=lambda self, **_: end(self, check_alive=False)):
+        ray.shutdown()
 
 
 def keep_idle_actors(tune_controller: Any, trial: Any) -> None:
     """Tune keeps an idle actor only for a trial that is already pending, and else spends seconds on a new one."""
     controller = getattr(tune_controller, "_tune_controller", tune_controller)
     controller._actor_cache.increase_max(trial.placement_group_factory, by=2**20)
+
+
+def kill_trial_actor(tune_controller: Any, trial_id: str) -> None:
+    """Tune would wait for ever for an actor that does not answer. It then sees the trial fail."""
+    controller = getattr(tune_controller, "_tune_controller", tune_controller)
+    live = controller._actor_manager._live_actors_to_ray_actors_resources
+    for trial, tracked in controller._trial_to_actor.items():
+        if trial.trial_id == trial_id and tracked in live:
+            ray.kill(live[tracked][0])
+
+
+class TeamGroup(NamedTuple):
+    group: PlacementGroup
+    placed: bool
+    orphaned: bool
+    """The actor that asked for it has died. Ray would keep it until the job ends."""
+
+
+def team_groups() -> Iterator[TeamGroup]:
+    """The placement groups that Ray Train, or the leader of a team, has asked for in this job."""
+    job, table = ray.get_runtime_context().get_job_id(), state.state._connect_and_get_accessor()
+    for row in map(PlacementGroupTableData.FromString, table.get_placement_group_table()):
+        if row.state != row.REMOVED and row.creator_job_id.hex() == job and row.creator_actor_id:
+            creator = state.state.actor_table(row.creator_actor_id.hex())
+            if creator.get("ActorClassName") in ("TrainController", "Worker"):
+                group = PlacementGroup(ray.PlacementGroupID(row.placement_group_id))
+                yield TeamGroup(group, row.state == row.CREATED, creator["State"] == "DEAD")
 
 
 def drop_idle_cleaner(trainer: Any) -> None:

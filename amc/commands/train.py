@@ -18,6 +18,7 @@ from amc.data.sharing import share
 from amc.data.splits import Split
 from amc.errors import UserError
 from amc.models import configure, own, parse_settings, short_name
+from amc.models.classifier import is_whole
 from amc.options import TrainOptions
 from amc.reports.runs import run_report
 from amc.runs.about import describe_run
@@ -61,12 +62,13 @@ def train(model: str, data: Location | Data | Dataset, out: Location, **keywords
         spec = replace(spec, split=split, epoch_frames=len(train_ids))
         identity = identify("amc train", model, dataset, split) | options.identity() | {"--set": spec.config}
         check_claim = stack.enter_context(claim(folder, identity, defaults=config.model_construct().model_dump()))
-        if folder.has(SUMMARY):
+        if folder.has(SUMMARY) and is_whole(folder / "best"):
             note(f"{folder} already holds this training, finished.")
             return Run.open(out)
         about |= {"model": model, "command": options.command("amc train", options.model)}
         folder.write_json(ABOUT, about)
         checkpoint = Checkpoint(folder / CHECKPOINTS, "trial-0.safetensors")
+        checkpoint.vetted()
         worker = stack.enter_context(closing(Worker(_setup(options, dataset, folder, spec, stack))))
         record = _follow(worker, spec, checkpoint, folder, check_claim)
         test, hardware = worker.call(lambda feed: (score_on_test(spec, checkpoint, feed), describe(feed.device)))

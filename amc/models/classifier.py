@@ -5,13 +5,13 @@ from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
-import safetensors.torch
 from torch import Tensor, nn
 
-from amc.errors import UserError
+from amc.errors import DamagedError, StorageError, UserError
 from amc.models import configure, network_class
 from amc.models.layers.common import unit_power
 from amc.models.own import with_code
+from amc.models.weights import Tensors, decode, encode
 from amc.storage import Folder
 
 _WEIGHTS, _DESCRIPTION = "model.safetensors", "model.json"
@@ -55,7 +55,7 @@ class Classifier(nn.Module):
     def save(self, folder: Folder) -> None:
         weights = {name: value.to("cpu", copy=True).contiguous() for name, value in self.state_dict().items()}
         folder.delete(_DESCRIPTION)  # so that new weights are never read with an old description
-        folder.write(_WEIGHTS, safetensors.torch.save(weights))
+        folder.write(_WEIGHTS, encode(weights))
         description = {
             "model": self.model,
             "config": self.config.model_dump(),
@@ -87,7 +87,27 @@ class Classifier(nn.Module):
         except (KeyError, TypeError, ValueError, AttributeError):
             raise UserError(f"{folder / _DESCRIPTION} is damaged.") from None
         try:
-            classifier.load_state_dict(safetensors.torch.load(folder.read(_WEIGHTS)))
-        except (safetensors.SafetensorError, RuntimeError):
-            raise UserError(f"{folder / _WEIGHTS} is damaged, or belongs to another model.") from None
+            classifier.load_state_dict(stored_weights(folder))
+        except RuntimeError:
+            raise UserError(f"{folder / _WEIGHTS} belongs to another model.") from None
         return classifier.eval()
+
+
+def stored_weights(folder: Folder) -> Tensors:
+    """Of a MODEL_DIR."""
+    try:
+        return decode(folder.read(_WEIGHTS))[0]
+    except ValueError:
+        raise DamagedError(
+            f"{folder / _WEIGHTS} is damaged. Restore it, or repeat the command of its run, which writes it anew."
+        ) from None
+
+
+def is_whole(folder: Folder) -> bool:
+    """Whether a MODEL_DIR has both its files, undamaged. It runs no model's code."""
+    try:
+        return bool(folder.read_json(_DESCRIPTION) and stored_weights(folder))
+    except (FileNotFoundError, UserError) as error:
+        if type(error) is StorageError:
+            raise
+        return False

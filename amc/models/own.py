@@ -28,8 +28,9 @@ from amc.errors import UserError, unknown
 from amc.models import probing
 from amc.models.base import Config, Network
 from amc.storage import Folder
-from amc.system.cache import cache_folder
+from amc.system.cache import cache_folder, unfit
 from amc.system.console import note
+from amc.system.hangs import beat
 
 _NAME = re.compile(r"(?P<file>[^/]+\.py):(?P<name>\w+)@(?P<digest>[0-9a-f]{16})")
 _SUPPLIED = {"length": "length", "classes": "classes", "num_classes": "classes", "n_classes": "classes"}
@@ -59,7 +60,8 @@ def adopt(given: str) -> str:
     digest = remember(source)
     model = f"{Path(path).name}:{name}@{digest}"
     own_network(model)
-    _store().write(f"{digest}.py", source.encode())
+    if not unfit(Path(_store().location)):  # Or else later commands ask for it with --code.
+        _store().write(f"{digest}.py", source.encode())
     return model
 
 
@@ -168,6 +170,7 @@ def own_network(model: str) -> type[Network]:
                 with torch.no_grad():  # This also gives lazy layers their weights.
                     logits = self.module.eval()(torch.zeros(self._shape))
                 self.module.train()
+            beat()
             if not isinstance(logits, Tensor) or logits.shape != (2, classes):
                 gives = tuple(logits.shape) if isinstance(logits, Tensor) else f"a {type(logits).__name__}"
                 raise UserError(

@@ -3,6 +3,7 @@
 import hashlib
 import os
 import shutil
+import tempfile
 from pathlib import Path
 
 from filelock import FileLock
@@ -18,7 +19,18 @@ def cache_folder() -> Path:
 
 def exclusive(path: Path) -> FileLock:
     """A lock for the processes of this machine that would write `path`."""
-    return FileLock(cache_folder() / "locks" / digest(str(path)))
+    locks = cache_folder() / "locks"
+    if unfit(locks):
+        locks = Path(tempfile.gettempdir()) / f"amc-search-locks-{os.getuid()}"
+    return FileLock(locks / digest(str(path)))
+
+
+def unfit(folder: Path, size: int = 0) -> str | None:
+    """Why `size` bytes cannot be written in `folder`, which need not exist yet. None if they can."""
+    existing = next(each for each in (folder, *folder.absolute().parents) if os.access(each, os.F_OK))
+    if not (existing.is_dir() and os.access(existing, os.W_OK | os.X_OK)):
+        return f"{folder} cannot be written"
+    return f"the disk of {folder} is full" if shutil.disk_usage(existing).free < size else None
 
 
 def digest(*values: object) -> str:

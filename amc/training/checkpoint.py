@@ -5,14 +5,14 @@ import os
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import asdict, dataclass, field
 
-import safetensors.torch
-from torch import Tensor
-
-from amc.errors import StorageError, UserError
+from amc.errors import DamagedError, StorageError, UserError
+from amc.models.classifier import is_whole, stored_weights
+from amc.models.weights import Tensors as Tensors
+from amc.models.weights import decode, encode
 from amc.storage import FORMAT_VERSION, Folder
+from amc.system.console import note
+from amc.system.hangs import excused
 from amc.training.report import Evaluation
-
-Tensors = dict[str, Tensor]
 
 _writer = ThreadPoolExecutor(max_workers=2, thread_name_prefix="checkpoint")
 
@@ -26,6 +26,10 @@ class State:
     history: list[Evaluation]
     tensors: dict[str, Tensors]
     """By section: `best` weights and, until the training is finished, `model`, `optimizer` and `average`."""
+
+    @property
+    def finished(self) -> bool:
+        return "model" not in self.tensors
 
 
 def _interval() -> float:
@@ -46,23 +50,39 @@ class Checkpoint:
         """What goes wrong is a `StorageError`, which halts the run and keeps the trial and its file."""
         file = self.folder / self.name
         try:
-            flat = safetensors.torch.load(content := self.folder.reached().read(self.name))
+            with excused():
+                flat, metadata = decode(self.folder.reached().read(self.name))
+            progress = json.loads(metadata["progress"])
         except FileNotFoundError:
             return None
         except OSError as error:
             raise StorageError(
                 f"Cannot read {file}: {error.strerror or error}. Put that right, then run the same command again."
             ) from None
-        except safetensors.SafetensorError:
-            raise StorageError(f"{file} is damaged. Delete it to train from the start.") from None
-        header = json.loads(content[8 : 8 + int.from_bytes(content[:8], "little")])
-        progress = json.loads(header["__metadata__"]["progress"])
+        except (ValueError, KeyError):
+            raise DamagedError(f"{file} is damaged. Run the same command again, and it is trained anew.") from None
         tensors: dict[str, Tensors] = {}
         for key, tensor in flat.items():
             section, name = key.split("/", 1)
             tensors.setdefault(section, {})[name] = tensor
         history = [Evaluation(**evaluation) for evaluation in progress["history"]]
         return State(step=progress["step"], seconds=progress["seconds"], history=history, tensors=tensors)
+
+    def vetted(self) -> State | None:
+        """`load`, for whoever is about to start the training: a damaged file is named and deleted."""
+        try:
+            return self.load()
+        except DamagedError:
+            note(f"{self.folder / self.name} is damaged, and is not used.")
+            self.folder.delete(self.name)
+            return None
+
+    def recover(self, model: Folder, history: list[Evaluation]) -> None:
+        """If a finished training's file is lost, write it anew from the `model` that was stored from it."""
+        if not ((state := self.vetted()) and state.finished) and is_whole(model):
+            note(f"The weights of {self.name} are recovered from {model}.")
+            tensors = {"best": stored_weights(model)}
+            self.save(State(step=0, seconds=history[-1].seconds, history=history, tensors=tensors)).result()
 
     def save(self, state: State) -> Future[None]:
         """Copies the tensors now, and writes them while the caller goes on."""
@@ -73,4 +93,4 @@ class Checkpoint:
         }
         progress = {"step": state.step, "seconds": state.seconds, "history": list(map(asdict, state.history))}
         metadata = {"format_version": str(FORMAT_VERSION), "progress": json.dumps(progress)}
-        return _writer.submit(lambda: self.folder.write(self.name, safetensors.torch.save(flat, metadata)))
+        return _writer.submit(excused()(lambda: self.folder.write(self.name, encode(flat, metadata))))

@@ -230,7 +230,8 @@ class Training:
             if self._stop_asked and self._peers.size == 1:
                 self._stopping = True
                 return
-            predicted.append(self.path.logits(iq).argmax(1))
+            predicted.append((logits := self.path.logits(iq)).argmax(1))
+            self.step.loss_sum += 0 * logits.amax()  # NaN if the last step diverged, which its own loss cannot show
             yield from self._pace()
         yield from self._await(self.lane.mark())
 

@@ -1,7 +1,7 @@
 """Where trainings leave their latest reports, and find their orders. It serves threads, and as an actor processes."""
 
 import threading
-from typing import Literal
+from typing import Any, Literal
 
 from amc.training.report import Report
 
@@ -16,6 +16,7 @@ class Mailbox:
         self._changed = threading.Condition()
         self._latest: dict[str, Report] = {}
         self._orders: dict[str, Order] = {}
+        self._members: dict[str, list[Any]] = {}
 
     def post(self, key: str, report: Report) -> Order | None:
         """Of a team's workers, the first to fail gives the cause. The others only find it gone."""
@@ -38,6 +39,13 @@ class Mailbox:
         with self._changed:
             self._changed.wait_for(news, timeout)
             return self._latest.get(key, _NO_NEWS)
+
+    def enlist(self, key: str, actor: Any) -> None:
+        self._members.setdefault(key, []).append(actor)
+
+    def enlisted(self, key: str) -> list[Any]:
+        """The workers of a team that have started since the last call."""
+        return self._members.pop(key, [])
 
     def forget(self, key: str) -> None:
         self._latest.pop(key, None)

@@ -7,14 +7,16 @@ of each training in turn, each in its own lane, and never waits for any of them.
 import gc
 import time
 from collections import deque
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
 import torch
 
 from amc.data.batches import Feed
+from amc.data.source import Ids
 from amc.system.device import MAX_LANES, is_gpu, synchronize
+from amc.system.hangs import beat
 from amc.training.checkpoint import Checkpoint
 from amc.training.failures import classify, is_out_of_memory
 from amc.training.gpu import capture
@@ -28,6 +30,15 @@ from amc.workers.worker import Post
 T = TypeVar("T")
 
 _REPORT_SECONDS = 0.5
+
+
+class BeatingFeed(Feed):
+    """Whatever takes frames from it, as scoring does, is making progress."""
+
+    def stream(self, pieces: list[Ids]) -> Iterator[torch.Tensor]:
+        for frames in super().stream(pieces):
+            beat()
+            yield frames
 
 
 @dataclass
@@ -114,6 +125,8 @@ class Packer:
         for _ in range(QUEUED_STEPS - 1):
             if tick is Tick.WORKED and seat.training and seat.training.path.mode != "eager":
                 tick = self._advance(seat)
+        if first is not Tick.WAITING:
+            beat()
         return first
 
     def _advance(self, seat: _Seat) -> Tick:

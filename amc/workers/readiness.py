@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, nullcontext
 from dataclasses import dataclass, replace
 from functools import cache
 
@@ -13,10 +13,11 @@ from amc.data.batches import Feed
 from amc.data.synth.in_memory import InMemory
 from amc.models import configure
 from amc.models.layers.fusion import Fusion
-from amc.system.cache import cache_folder
+from amc.system.cache import cache_folder, unfit
 from amc.system.console import one_line
 from amc.system.device import is_gpu, synchronize
 from amc.system.environment import environment
+from amc.system.hangs import excused
 from amc.training.gpu.lane import Lane
 from amc.training.loop import Tick, Training
 from amc.training.spec import Mode, TrainingSpec
@@ -55,6 +56,7 @@ def worth_compiling(spec: TrainingSpec) -> tuple[TrainingSpec, ...]:
 
 
 @cache
+@excused()
 def check_capture(device: torch.device) -> Fitness:
     """Whether captured steps and validations give the results of eager ones, alone and beside a neighbour."""
     feed, config = Feed(InMemory("2016a", 3), device), configure("ctgnet", _PROBE, 128).model_dump()
@@ -99,13 +101,15 @@ def _compare(ours: Tensor, reference: Tensor) -> None:
 
 def compile_layers(specs: Iterable[TrainingSpec], feed: Feed) -> None:
     """Take a step of a throwaway copy of each. The kernels serve every later training in this process."""
+    kernels = cache_folder() / "kernels"
     for spec in specs:
         if not is_gpu(feed.device) or fitness(feed.device, spec).applied(spec).mode != "compiled":
             continue
         try:
             with (
                 # Inductor's own choice is a temporary folder, which the machine's next start may clear.
-                environment({"TORCHINDUCTOR_CACHE_DIR": str(cache_folder() / "kernels")}),
+                environment({} if unfit(kernels) else {"TORCHINDUCTOR_CACHE_DIR": str(kernels)}),
+                nullcontext() if spec.code else excused(),  # Only built-in layers are compiled.
                 closing(Training(spec, feed, Lane(feed.device))) as training,
             ):
                 training.step.fusion = Fusion(compiles=True)

@@ -14,6 +14,7 @@ from amc.errors import UserError
 from amc.storage import Folder
 from amc.system.console import note
 from amc.system.device import DeviceKind, gpu_problem
+from amc.system.hangs import excused
 
 WAITING_NOTE_SECONDS = 30
 _CHECK_SECONDS = 60
@@ -131,7 +132,9 @@ def _ask(nodes: list[dict[str, Any]], function: Callable[[], Any]) -> Iterator[t
     calls = [task.options(label_selector={"ray.io/node-id": node["NodeID"]}).remote() for node in nodes]
     for node, call in zip(nodes, calls, strict=True):
         try:
-            yield node, ray.get(call, timeout=_CHECK_SECONDS)
+            with excused():
+                answer = ray.get(call, timeout=_CHECK_SECONDS)
+            yield node, answer
         except ray.exceptions.RayTaskError as error:
             raise UserError(f"Node {node['NodeManagerAddress']} cannot take part: {error.cause}") from None
         except ray.exceptions.RayError:

@@ -1,7 +1,8 @@
-"""What becomes of a training whose process dies."""
+"""What becomes of a training whose process dies or hangs."""
 
 from dataclasses import dataclass, replace
 
+from amc.system.hangs import is_hang
 from amc.training.report import Report
 from amc.training.spec import TrainingSpec
 
@@ -29,6 +30,8 @@ class Retries:
 
     def after_loss(self, cause: str | None, *, alone: bool) -> Report:
         """`lost` if it is to be started again, and else `failed`."""
+        if alone and is_hang(cause):  # It would hang again, and each time costs a long wait.
+            return Report(outcome="failed", error=cause)
         self.suspect, self.losses, self.shared_losses = True, self.losses + alone, self.shared_losses + (not alone)
         self.eager |= self.losses == _MOST_LOSSES - 1
         report = Report(outcome="lost", error=cause or "It most likely ran out of memory.")

@@ -4,10 +4,12 @@ import logging
 import math
 import os
 import socket
+import threading
 import time
 import uuid
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor, wait
+from dataclasses import replace
 from typing import Any, TypeVar
 
 import psutil
@@ -17,11 +19,15 @@ from ray.train import RunConfig, ScalingConfig
 from ray.train.backend import Backend
 from ray.train.collective import broadcast_from_rank_zero
 from ray.train.torch import TorchConfig, TorchTrainer
+from ray.util.scheduling_strategies import PlacementGroupSchedulingStrategy
+from torch import Tensor
 
 from amc.cluster import this_node
 from amc.cluster.ray_private import drop_idle_cleaner, session_folder
 from amc.data.batches import Feed
+from amc.errors import WorkerLostError
 from amc.system.environment import environment
+from amc.system.hangs import Watch, beat, excused
 from amc.training.checkpoint import Checkpoint
 from amc.training.failures import classify
 from amc.training.gpu.lane import Lane
@@ -29,9 +35,10 @@ from amc.training.loop import Training
 from amc.training.peers import PEER_TIMEOUT, Peers
 from amc.training.report import Report
 from amc.training.spec import TrainingSpec
+from amc.workers.liveness import SILENT, Liveness
 from amc.workers.mailbox import Mailbox
 from amc.workers.readiness import compile_layers, fitness, worth_compiling
-from amc.workers.worker import Post, Setup
+from amc.workers.worker import Post, Setup, Worker
 
 T = TypeVar("T")
 
@@ -51,6 +58,8 @@ class Team:
         self._thread = ThreadPoolExecutor(1)
         self._fits: dict[str, Future[None]] = {}
         self._mailbox = ray.remote(num_cpus=0)(Mailbox).options(label_selector=this_node()[0]).remote()
+        self._members: list[tuple[Any, Liveness]] = []
+        """Of the training that is under way."""
         self._stopping = False
 
     @property
@@ -72,11 +81,12 @@ class Team:
         """It returns once the devices are free."""
         if (fit := self._fits.pop(key, None)) and not fit.cancel():
             self._mailbox.order.remote(key, "drop")
-            wait([fit])
+            while not self._ended(key, fit):
+                pass
 
     def turn(self) -> None:
         key, fit = next(iter(self._fits.items()))
-        ended = fit.cancelled() or wait([fit], _EXCHANGE_SECONDS / 2).done
+        ended = fit.cancelled() or self._ended(key, fit)
         report = ray.get(self._mailbox.collect.remote(key, 0, 0))
         if ended:
             del self._fits[key]
@@ -88,11 +98,37 @@ class Team:
             self._post(key, report)
 
     def call(self, function: Callable[[Feed], T]) -> T:
-        setup = self._setup
+        """In a worker of one device, which lives for this call."""
+        setup, group = replace(self._setup, team=None, compiled_for=()), self._setup.device.request(1)
+        options = setup.device.options | {"scheduling_strategy": PlacementGroupSchedulingStrategy(group)}
         try:
-            return ray.get(ray.remote(max_calls=1, **setup.device.options)(lambda: function(setup.feed())).remote())
+            ray.get(group.ready())
+            actor = ray.remote(Worker).options(max_concurrency=2, **options | {"label_selector": None}).remote(setup)
+            called, liveness = actor.call.remote(function), Liveness(actor.status.remote)
+            while not ray.wait([called], timeout=_EXCHANGE_SECONDS)[0]:
+                if liveness.silent_seconds() > setup.patience.starting:
+                    raise WorkerLostError(SILENT)
+            return ray.get(called)
         except ray.exceptions.RayTaskError as error:
             raise error.cause from None
+        except ray.exceptions.RayError:
+            raise WorkerLostError(
+                "A worker died, most likely for lack of memory. Run the same command again."
+            ) from None
+        finally:
+            ray.util.remove_placement_group(group)
+
+    def _ended(self, key: str, fit: Future[None]) -> bool:
+        """After a short wait. A worker that has stopped answering is killed, which ends the others' wait for it."""
+        if wait([fit], _EXCHANGE_SECONDS / 2).done:
+            self._members = []
+            return True
+        enlisted = ray.get(self._mailbox.enlisted.remote(key))
+        self._members += [(actor, Liveness(actor.__ray_ready__.remote)) for actor in enlisted]
+        for actor, liveness in self._members:
+            if liveness.silent_seconds() > self._setup.patience.starting:
+                ray.kill(actor)
+        return False
 
 
 def _fit(setup: Setup, mailbox: Any, key: str, spec: TrainingSpec, checkpoint: Checkpoint) -> None:
@@ -101,7 +137,7 @@ def _fit(setup: Setup, mailbox: Any, key: str, spec: TrainingSpec, checkpoint: C
     scaling = {"use_gpu": device.gpu, "resources_per_worker": device.resources, "label_selector": device.labels or None}
     with environment(_ENVIRONMENT):
         trainer = TorchTrainer(
-            lambda: _train(setup, lambda report: ray.get(mailbox.post.remote(key, report)), spec, checkpoint),
+            lambda: _train(setup, mailbox, key, spec, checkpoint),
             torch_config=_OwnRendezvous(),
             scaling_config=ScalingConfig(num_workers=setup.team, **scaling),
             # Ray Train wants a folder that every node can reach, for checkpoints that it is never given.
@@ -111,17 +147,28 @@ def _fit(setup: Setup, mailbox: Any, key: str, spec: TrainingSpec, checkpoint: C
         trainer.fit()
 
 
-def _train(setup: Setup, post: Callable[[Report], str | None], spec: TrainingSpec, checkpoint: Checkpoint) -> None:
+def _train(setup: Setup, mailbox: Any, key: str, spec: TrainingSpec, checkpoint: Checkpoint) -> None:
     """What each of Ray Train's workers runs."""
+    mailbox.enlist.remote(key, ray.get_runtime_context().current_actor)
     peers, training, posted_at = _join_peers(setup.device.gpu), None, -math.inf
+
+    def post(report: Report) -> Any:
+        with excused():
+            return ray.get(mailbox.post.remote(key, report))
+
+    def give_up(cause: str) -> None:
+        post(training.report("failed", cause) if training else Report(outcome="failed", error=cause))
+        os._exit(1)  # Ray Train then ends the others.
 
     def exchange() -> None:
         nonlocal posted_at
+        beat()
         if training and peers.rank == 0 and time.monotonic() - posted_at > _EXCHANGE_SECONDS:
             posted_at = time.monotonic()
             if order := post(training.report("running")):
                 training.stop(save=order == "stop")
 
+    watch = Watch(threading.current_thread(), setup.patience, give_up)
     try:
         feed = setup.feed()
         compile_layers(worth_compiling(spec), feed)
@@ -131,6 +178,8 @@ def _train(setup: Setup, post: Callable[[Report], str | None], spec: TrainingSpe
         outcome, cause = classify(error)
         post(training.report(outcome, cause) if training else Report(outcome=outcome, error=cause))
         raise  # so that Ray Train ends the workers that wait for this one
+    finally:
+        watch.close()
     if peers.rank == 0:
         post(training.report())
 
@@ -158,7 +207,15 @@ def _join_peers(gpu: bool) -> Peers:
     dist.init_process_group(
         "cpu:gloo,cuda:nccl" if gpu else "gloo", store=store, rank=rank, world_size=size, timeout=PEER_TIMEOUT
     )
-    return Peers(rank, size)
+    return _PatientPeers(rank, size)
+
+
+class _PatientPeers(Peers):
+    """A worker that waits for another does not hang: the other may be loading the data, or waiting for storage."""
+
+    def sum(self, tensor: Tensor) -> Tensor:
+        with excused():
+            return super().sum(tensor)
 
 
 class _SharedGPUs(Backend):

@@ -7,11 +7,14 @@ import queue
 import threading
 import traceback
 from collections.abc import Callable
-from concurrent.futures import Future
-from dataclasses import dataclass
+from concurrent.futures import Future, wait
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, TypeAlias, TypeVar
 
+from amc.errors import HungError
 from amc.system.console import one_line
+from amc.system.hangs import Patience, Watch, excused
+from amc.system.signals import STOP_SECONDS
 from amc.training.report import Report
 from amc.training.spec import TrainingSpec
 from amc.workers.mailbox import Mailbox
@@ -29,7 +32,7 @@ Post = Callable[[str, Report], object]
 Backend: TypeAlias = "Packer | Team"
 """Both have `keys`, `add`, `stop`, `drop`, `turn` and `call`, and one thread makes all their calls."""
 
-_CLOSING_SECONDS = 10
+_SPOILED = Report(outcome="lost", error="An earlier training had spoiled its worker.")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,21 +45,33 @@ class Setup:
     """One of each model whose layers a GPU should compile first."""
     replaceable: bool = False
     """Whether another process can take over from this one."""
+    patience: Patience = field(default_factory=Patience.within)
 
     def open(self, post: Post) -> Backend:
         if self.team:
             from amc.workers.team import Team
 
             return Team(self, post)
-        from amc.workers.packing import Packer
+        with excused():
+            from amc.workers.packing import Packer
 
         return Packer(self.feed(), post, self.compiled_for, replaceable=self.replaceable)
 
+    @excused()
     def feed(self) -> "Feed":
-        from amc.data.batches import Feed
         from amc.system.device import occupy
+        from amc.workers.packing import BeatingFeed
 
-        return Feed(self.data.open(), occupy(self.device.kind, self.device.threads))
+        return BeatingFeed(self.data.open(), occupy(self.device.kind, self.device.threads))
+
+
+@dataclass(frozen=True)
+class Status:
+    stalled_seconds: float
+    """For which it has had work, and made no progress."""
+    lost: bool
+    asked_for: set[str]
+    """The trainings whose report was asked for since the last status."""
 
 
 class Worker:
@@ -66,17 +81,38 @@ class Worker:
         self._setup, self._mailbox = setup, Mailbox()
         self._tasks: queue.SimpleQueue[tuple[Callable[[Backend], object], Future] | None] = queue.SimpleQueue()
         self._lost: Report | None = None
+        self._started: set[str] = set()
+        self._asked_for: set[str] = set()
+        self._working = self._hung = False
         self._thread = threading.Thread(target=self._work, daemon=True)
+        # The workers of a team watch themselves.
+        self._watch = Watch(self._thread, setup.patience, self._give_up, lambda: self._working and not setup.team)
         self._thread.start()
 
     def start(self, key: str, spec: TrainingSpec, checkpoint: "Checkpoint") -> None:
         """It continues from `checkpoint`, if that exists."""
-        if error := self._submit(lambda backend: backend.add(key, spec, checkpoint)).exception():
-            self._mailbox.post(key, Report(outcome="failed", error=str(error)))
+
+        def add(backend: Backend) -> None:
+            if not self._lost:
+                self._started.add(key)
+            backend.add(key, spec, checkpoint)
+
+        def report_failure(added: Future[None]) -> None:
+            if error := added.exception():
+                self._mailbox.post(key, Report(outcome="failed", error=str(error)))
+
+        self._submit(add).add_done_callback(report_failure)
 
     def report(self, key: str, epochs_seen: int, timeout: float) -> Report:
+        self._asked_for.add(key)
         report = self._mailbox.collect(key, epochs_seen, timeout)
-        return self._lost if self._lost and report.outcome == "running" else report
+        if not self._lost or report.outcome != "running" or len(report.history) > epochs_seen:
+            return report
+        return self._lost if key in self._started or not self._setup.replaceable else _SPOILED
+
+    def status(self) -> Status:
+        asked_for, self._asked_for = self._asked_for, set()
+        return Status(self._watch.stalled_seconds, bool(self._lost), asked_for)
 
     def stop(self, key: str | None = None) -> None:
         """End one training at a checkpoint. With no `key`, end them all so, and start no more."""
@@ -88,12 +124,22 @@ class Worker:
 
     def call(self, function: Callable[["Feed"], T]) -> T:
         """Run `function` where the data and a device are."""
-        return self._submit(lambda backend: backend.call(function)).result()
+        called = self._submit(lambda backend: backend.call(function))
+        while not wait([called], 0.5).done:
+            if self._hung and self._lost:
+                raise HungError(self._lost.error)
+        return called.result()
 
     def close(self) -> None:
         """Drop every training, and give the devices some time to come free."""
         self._tasks.put(None)
-        self._thread.join(_CLOSING_SECONDS)
+        self._watch.close()
+        if not self._hung:
+            self._thread.join(max(0, STOP_SECONDS - self._watch.stalled_seconds))
+
+    def _give_up(self, cause: str) -> None:
+        """A thread cannot be ended, so the worker is of no more use."""
+        self._lost, self._hung = self._lost or Report(outcome="lost", error=cause), True
 
     def _submit(self, task: Callable[[Backend], T]) -> Future[T]:
         self._tasks.put((task, future := Future[T]()))
@@ -102,12 +148,14 @@ class Worker:
     def _work(self) -> None:
         backend = None
         while task := self._tasks.get():
+            self._working = True
             try:
                 backend = backend or self._setup.open(self._mailbox.post)
                 task[1].set_result(task[0](backend))
             except Exception as error:
                 task[1].set_exception(error)
             self._train(backend)
+            self._working = bool(backend and backend.keys)
         if backend and not self._lost:
             for key in backend.keys:
                 backend.drop(key)

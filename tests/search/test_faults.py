@@ -129,6 +129,17 @@ def test_a_search_whose_trials_all_fail_stops_early(toy, tmp_path):
     assert 8 <= len(table(tmp_path)) <= 10
 
 
+@pytest.mark.parametrize(
+    ("settings", "cause"),
+    [({"width": 1_000_000}, "Out of memory"), ({"lr": 1e30, "batch_size": 512}, "A lower lr")],  # in its only step
+)
+def test_an_absurd_setting_gives_its_cause(settings, cause, toy, tmp_path):
+    with pytest.raises(UserError, match=cause):
+        amc.train("ctgnet", toy, tmp_path / "train", epochs=1, settings=TINY | settings)
+    with pytest.raises(UserError, match=cause):
+        search("ctgnet", toy, tmp_path / "search", trials=1, time="5m", epochs=1, settings=TINY | settings, parallel=1)
+
+
 def test_a_search_at_chance_says_so(ray_up, tmp_path):
     noise = {(name, snr): toy_cells(seed=n)["FLAT", -10] for n, (name, snr) in enumerate(toy_cells())}
     source = write_pickle(tmp_path / "noise.pkl", noise)

@@ -2,8 +2,10 @@
 
 import math
 from collections.abc import Sequence
+from contextlib import nullcontext
 from copy import deepcopy
 from dataclasses import replace
+from functools import partial
 from time import monotonic
 from typing import Any
 
@@ -18,6 +20,7 @@ from amc.data.source import Ids
 from amc.data.splits import Band, Split
 from amc.errors import UserError, unknown
 from amc.models import MODELS, configure, network_class, own, short_name, typed_settings
+from amc.models.classifier import is_whole
 from amc.runs.about import describe_run
 from amc.runs.lock import claim, identify
 from amc.runs.run import ABOUT, SUMMARY, Run
@@ -25,6 +28,7 @@ from amc.runs.tables import check_names
 from amc.runs.winner import write_winner
 from amc.storage import Folder, file_name
 from amc.system.console import note
+from amc.system.hangs import Patience, excused, guard
 from amc.training.loop import check_trainable
 from tune.analysis.report import SearchRun, search_report
 from tune.commands.spaces import fit_spaces, flattened, stored_spaces
@@ -72,15 +76,18 @@ def search(
     options = replace(options, settings=typed_settings(models, options.settings or {}))
     entries = read_spaces(model, options.space, options.settings)
     check_names(network_class(models[0]).Config.model_fields)
+    watched = partial(guard, Patience.within(seconds)) if own.is_own(model) else nullcontext
     if own.is_own(model) and data is None:
-        own.rehearse(model, options.settings, RADIOML["2016a"].length, len(RADIOML["2016a"].classes))
+        with watched():
+            own.rehearse(model, options.settings, RADIOML["2016a"].length, len(RADIOML["2016a"].classes))
 
     with cluster.session(options.address, dashboard=options.dashboard):
         dataset = demo_dataset(network_class(models[0]).DEMO) if data is None else open_dataset(data)
         out = out or "runs/" + file_name(f"{short_name(model)}-{dataset.name}")
         folder, ids = Folder.at(out), split.ids(dataset)
         entries = (not options.space and stored_spaces(folder, model)) or entries
-        spaces = fit_spaces(entries, options, dataset, ids["train"])
+        with watched():
+            spaces = fit_spaces(entries, options, dataset, ids["train"])
         paper = configure(spaces[0].model, spaces[0].config({}), dataset.length)
         check_trainable(paper, dataset, ids["train"], options.workers)
         sizes = len(ids["train"]), _count_in_band(band, dataset, ids["val"]), len(ids["test"])
@@ -114,25 +121,49 @@ def _count_in_band(band: Band, dataset: Dataset, val: Ids) -> int:
 def _finished(writer: RunWriter) -> Run | None:
     """The run, if its limits leave nothing more to do."""
     workload, ended = writer.workload, len(writer.study.records) - len(writer.study.unfinished())
-    if not workload.folder.has(SUMMARY):
+    if not (workload.folder.has(SUMMARY) and workload.folder.has("trials.parquet")):
         return None
     run = SearchRun.open(workload.folder.location)
     spent = ended >= workload.trials or writer.seconds_before >= workload.seconds
     same = all(getattr(workload, name) <= (limit or math.inf) for name, limit in run.summary["limits"].items())
     if run.summary["trials_ended"] != ended or not (spent or same):
         return None
+    if not is_whole(workload.folder / "best"):
+        note(f"{workload.folder / 'best'} is damaged, and is written anew.")
+        return None
     note("This search is finished. A higher --trials or --time extends it.")
     return run
+
+
+def _report(run: Run) -> str:
+    return search_report(run).html()
+
+
+def _reopen(writer: RunWriter) -> None:
+    """Nothing may go on calling the old winner final. Its model stays in best/ until there is a new one."""
+    folder = writer.workload.folder
+    for winner in writer.study.leaders[:1]:
+        if winner.trial == folder.read_json(SUMMARY)["best_trial"]:
+            writer.workload.checkpoint(winner).recover(folder / "best", winner.history)
+    writer.publish()
+    folder.delete("report.html")
+    folder.delete(SUMMARY)
+    folder.write("report.html", _report(Run.open(folder.location, unfinished=True)).encode())
 
 
 def _run(writer: RunWriter, about: dict[str, Any]) -> Run:
     workload, study, folder = writer.workload, writer.study, writer.workload.folder
     note(f"{'Continuing' if study.records else 'Starting'} the search in {folder}")
     folder.write_json(ABOUT, about)
+    if folder.has(SUMMARY):
+        _reopen(writer)
     with run_trials(writer) as pool:
+        from tune.execution.winner import score  # It imports Ray, which must wait until its environment is set.
+
         winner, plan = workload.bound(study.leaders[0]), stored_plan(study)
         note(f"Scoring the winner, trial {winner.trial}, on test")
-        test = pool.score(winner.spec, checkpoint := workload.checkpoint(winner), plan.test_frames if plan else None)
+        checkpoint = workload.checkpoint(winner)
+        winner, test = score(pool, winner, checkpoint, plan.test_frames if plan else None)
         limits = {"trials": workload.trials, "seconds": workload.seconds}
         details = about | {
             "trials_ended": len(study.records) - len(study.unfinished()),
@@ -140,5 +171,6 @@ def _run(writer: RunWriter, about: dict[str, Any]) -> Run:
             "seconds": writer.seconds,
             "hardware": sorted(pool.devices),
         }
-        write_winner(folder, workload.dataset, winner, checkpoint, test, details, lambda run: search_report(run).html())
+        with excused():
+            write_winner(folder, workload.dataset, winner, checkpoint, test, details, _report)
     return SearchRun.open(folder.location)

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from amc.system.console import note
+from amc.system.hangs import Stopwatch
 from amc.training.report import Outcome
 from amc.workers.retries import Retries
 from tune.execution.pool import Member, Pool
@@ -43,14 +44,15 @@ class Dispatcher:
             return None
         number = suspects[0] if alone else next((n for n in self._waiting if n not in suspects), None)
         if number is not None:
+            self._workload.checkpoint(self._study.records[number]).vetted()
             self._waiting.remove(number)
         elif (number := propose(member, self._pool.slots)) is None:
             return None
         record, self.active[key] = self._workload.bound(self._study.records[number]), (number, member)
-        member.trials.add(key)
+        member.trials[key] = Stopwatch()
         member.closed = bool(alone)
         if len(member.trials) > 1:
-            self._accompanied |= member.trials
+            self._accompanied |= member.trials.keys()
         spec = self._retries.setdefault(number, Retries(epochs=len(record.history))).applied(record.spec)
         if cause := self._uncapturable.get(spec.model):
             spec = spec.limited("eager", cause)
@@ -60,6 +62,7 @@ class Dispatcher:
     def reached(self, key: str, epoch: int) -> None:
         """A suspect that is cleared makes way for the next, or else its worker takes other trials again."""
         number, member = self.active[key]
+        member.trials[key].reset()
         self._retries[number].reached(epoch)
         if member.closed and not self._retries[number].suspect:
             if self._suspects() and member.capacity and member.capacity.lanes > 1:
@@ -78,7 +81,8 @@ class Dispatcher:
         record, made_way = self._study.records[number], member.closed and not self._retries[number].suspect
         if outcome == "lost" or outcome is None:
             member.spent |= outcome == "lost"
-            report = self._retries[number].after_loss(cause, alone=key not in self._accompanied)
+            alone = key not in self._accompanied and not stopping  # Whoever stops the search may have ended it.
+            report = self._retries[number].after_loss(cause or member.cause, alone=alone)
             outcome, cause = report.outcome, report.error
             if outcome == "lost" and not stopping:
                 note(f"Trial {number} lost its process, and continues from its checkpoint. {cause}")

@@ -13,19 +13,18 @@ from typing import Any
 import ray
 
 from amc import cluster
+from amc.cluster.ray_private import team_groups
 from amc.data.dataset import MANIFEST
 from amc.data.sharing import share
-from amc.errors import UserError
-from amc.evaluation.scoring import Predictions
+from amc.errors import UserError, WorkerLostError
 from amc.runs.lock import IDENTITY
-from amc.runs.winner import score_on_test
 from amc.storage import Folder
 from amc.system.console import note
 from amc.system.device import MAX_LANES
-from amc.training.checkpoint import Checkpoint
-from amc.training.spec import TrainingSpec
+from amc.system.hangs import Patience, Stopwatch, beat, excused
+from amc.workers.liveness import SILENT, Liveness
 from amc.workers.resources import WAITING_NOTE_SECONDS, check_nodes_reach, choose_device
-from amc.workers.worker import Setup, Worker
+from amc.workers.worker import Setup, Status, Worker
 from tune.execution.capacity import measure_capacity
 from tune.execution.trainable import TRIAL_BYTES
 from tune.execution.workload import Workload
@@ -37,13 +36,14 @@ _SECONDS_TO_REPAY = 180
 """A shorter search saves less time than compiling takes."""
 _MAX_FAILED_STARTS = 5
 _START_SECONDS = 30
+_RELEASE_SECONDS = 5
 
 
 class NoWorkerError(UserError):
     """The time is up, and the cluster gives the search no device."""
 
 
-@dataclass
+@dataclass(eq=False)
 class Member:
     name: str
     actor: Any
@@ -53,11 +53,22 @@ class Member:
     """A team's request for its devices, until the cluster has room for them."""
     placed: bool = False
     capacity: Capacity | None = None
-    trials: set[str] = field(default_factory=set)
+    trials: dict[str, Stopwatch] = field(default_factory=dict)
+    """Each with the time since Tune's process for it was last heard of."""
     closed: bool = False
     """To more trials."""
     spent: bool = False
     """It is to be replaced once its trials have left."""
+    cause: str | None = None
+    """Why it was removed, if its trials cannot know."""
+
+    def __post_init__(self) -> None:
+        self.status, self.liveness = Status(0, False, set()), Liveness(self.actor.status.remote, self._heard)
+
+    def _heard(self, status: Status) -> None:
+        self.status = status
+        for key in status.asked_for & self.trials.keys():
+            self.trials[key].reset()
 
 
 class Pool:
@@ -67,12 +78,15 @@ class Pool:
         self._team, self._lanes = placement.workers, placement.per_device if placement.workers == 1 else 1
         width = min(placement.parallel or math.inf, workload.trials)
         device = choose_device(placement.device, self._team, at_once=max(1, width / (self._lanes or 1)))
-        data = share(workload.dataset, folder, other_machines=cluster.joined())
+        with excused():
+            data = share(workload.dataset, folder, other_machines=cluster.joined())
         check_nodes_reach((folder, IDENTITY), (data.folder, MANIFEST))
         examples = tuple(map(workload.completed, workload.strategy.examples))
         compiled = examples if workload.seconds >= _SECONDS_TO_REPAY else ()
-        team = self._team if self._team > 1 else None
-        self._setup = Setup(data=data, device=device, team=team, compiled_for=compiled, replaceable=True)
+        team, patience = self._team if self._team > 1 else None, Patience.within(workload.seconds)
+        self._setup = Setup(
+            data=data, device=device, team=team, compiled_for=compiled, replaceable=True, patience=patience
+        )
         self._open = partial(_open, folder.reached(), examples[0], self._lanes, workload.seconds < math.inf, self._team)
         self._width, self._deadline = min(width, max(1, cluster.this_node()[1]["memory"] // TRIAL_BYTES)), deadline
         self.capacity: Capacity | None = None
@@ -82,6 +96,8 @@ class Pool:
         self._failed_starts = 0
         self._looked_at = -math.inf
         self._count = self._most = 0
+        self._starved = False
+        """Whether teams that have started wait for devices, and none has any."""
         self.devices: set[str] = set()
 
     @property
@@ -119,35 +135,59 @@ class Pool:
         for member in idle[: len(self._members) - wanted]:
             self.remove(member)
 
-    def score(self, spec: TrainingSpec, checkpoint: Checkpoint, frames: int | None) -> Predictions:
-        """The predictions of a finished training on test, from whichever worker lives to give them."""
-        for _ in range(_MAX_FAILED_STARTS):
-            self.tend(1)
-            while not self.ready:
-                time.sleep(0.05)
-                self.tend(1)
-            member = self.ready[0]
-            scored = member.actor.call.remote(partial(score_on_test, spec, checkpoint, frames=frames))
-            while not ray.wait([scored], timeout=1)[0]:  # A team's leader outlives its devices, and waits for more.
-                self._look()
-                self._watch()
-            try:
-                return ray.get(scored)
-            except ray.exceptions.RayTaskError as error:
-                raise error.cause from None
-            except ray.exceptions.RayError:
+    def oversee(self, stalled: float = math.inf) -> list[str]:
+        """Remove the workers that do not answer, or have `stalled` for that long. It must be called often.
+
+        Returns the trials whose own process, Tune's, gives no sign of life.
+        """
+        beat()
+        patience, neglected = self._setup.patience, []
+        for member in [member for member in self._members if member.placed]:
+            silent, status = member.liveness.silent_seconds(), member.status
+            if silent > (patience.idle if member.capacity else patience.starting):
+                self._failed_starts += not member.capacity
+                self.remove(member, SILENT)
+            elif silent + status.stalled_seconds > stalled or (status.lost and member.capacity and not member.trials):
                 self.remove(member)
-        raise UserError("The winner could not be scored: its worker died each time, most likely for lack of memory.")
+            neglected += [key for key, unheard in member.trials.items() if unheard.read() > patience.starting]
+        if self._failed_starts >= _MAX_FAILED_STARTS:
+            raise UserError(f"A worker could not start. {SILENT}")
+        return neglected
+
+    def any_worker(self) -> Member:
+        """Once the trials have ended. It waits for one."""
+        while True:
+            self.oversee()
+            self.tend(1)
+            if self.ready:
+                return self.ready[0]
+            time.sleep(0.05)
+
+    def answer(self, member: Member, call: Any) -> Any:
+        """The result of a call to its actor."""
+        while member in self._members and not ray.wait([call], timeout=0.5)[0]:
+            self._look()  # A team's leader outlives its devices, and waits for more.
+            self._watch()
+            self.oversee()
+        beat()
+        try:
+            return ray.get(call, timeout=1)
+        except ray.exceptions.RayTaskError as error:
+            raise error.cause from None
+        except ray.exceptions.RayError:
+            self.remove(member)
+            raise WorkerLostError from None
 
     def free(self, member: Member, key: str) -> None:
-        member.trials.discard(key)
+        member.trials.pop(key, None)
         member.actor.drop.remote(key)
         member.closed = False
         if member.spent and not member.trials:
             self.remove(member)
 
-    def remove(self, member: Member) -> None:
+    def remove(self, member: Member, cause: str | None = None) -> None:
         if member in self._members:
+            member.cause = cause
             self._members.remove(member)
             ray.kill(member.actor)
             _withdraw(member)
@@ -155,10 +195,21 @@ class Pool:
     def stop(self) -> None:
         for member in self.ready:
             member.actor.stop.remote()
+        self._open = partial(_known, self.capacity) if self.capacity else self._open  # One more may have to score.
+
+    def abandon(self) -> list[str]:
+        """Remove the workers that still have trials, and return those."""
+        busy = [member for member in self._members if member.trials]
+        for member in busy:
+            self.remove(member)
+        return [key for member in busy for key in member.trials]
 
     def close(self) -> None:
         for member in list(self._members):
             self.remove(member)
+        deadline = time.monotonic() + _RELEASE_SECONDS
+        while self._team_groups() and time.monotonic() < deadline:
+            time.sleep(0.1)
 
     def _launch(self) -> Member:
         name, device = f"worker-{uuid.uuid4().hex[:12]}", self._setup.device
@@ -195,12 +246,21 @@ class Pool:
             self._count, ceiling = device.count(), device.ceiling()
             # Where the limit is unknown, asking for twice what there is lets the cluster keep doubling.
             self._most = int(ceiling if ceiling < math.inf else 2 * self._count) // self._team
+            self._starved = set(self._team_groups()) == {False}
+
+    def _team_groups(self) -> list[bool]:
+        """Whether each team's request has its devices. Those of teams that have died are withdrawn."""
+        groups = list(team_groups()) if self._setup.team else []
+        for each in groups:
+            if each.orphaned:
+                ray.util.remove_placement_group(each.group)
+        return [each.placed for each in groups if not each.orphaned]
 
     def _watch(self) -> None:
         """Say why nothing trains, and give up once the time is over and no worker is at hand."""
         now, device, workers = time.monotonic(), self._setup.device, self._team
         enough = self._count >= workers
-        if enough and any(member.placed for member in self._members):
+        if enough and not self._starved and any(member.placed for member in self._members):
             self._served_at = now
         # Where the devices exist, either other jobs hold them or a worker's process is just starting.
         elif now > self._deadline and (not enough or self.unserved_seconds > _START_SECONDS):
@@ -208,7 +268,7 @@ class Pool:
                 f"--time is over, and the search has had no worker for {self.unserved_seconds:.0f} s. "
                 f"{device.waiting(workers)} That wait is not counted: run the same command again to continue."
             )
-        if enough and self.ready:
+        if enough and not self._starved and self.ready:
             self._noted_at = now
         elif now - self._noted_at > WAITING_NOTE_SECONDS:
             self._noted_at = now
@@ -218,6 +278,10 @@ class Pool:
 def _open(folder: Folder, *arguments: Any) -> Capacity:
     folder.require(IDENTITY)  # Its node may have joined after the others were checked.
     return measure_capacity(*arguments)
+
+
+def _known(capacity: Capacity, _: object) -> Capacity:
+    return capacity
 
 
 def _withdraw(member: Member) -> None:

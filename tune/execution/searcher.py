@@ -3,14 +3,17 @@
 import math
 import time
 from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import fields, replace
 from typing import Any
 
 from ray.tune.search import Searcher
 
 from amc.errors import StorageError
+from amc.models.own import is_own
 from amc.runs.tables import Status
 from amc.system.console import notices
+from amc.system.hangs import Patience, guard, is_hang
 from amc.training.report import Evaluation
 from tune.execution.dispatch import Dispatcher
 from tune.execution.pool import Member
@@ -35,10 +38,10 @@ class StudySearcher(Unsaved, Searcher):
         self._workload, self._writer, self._study = writer.workload, writer, writer.study
         self._trials, self._stopper, self._idle = trials, stopper, idle
         self._notice, self._failures = notices(), 0
-        self._exhausted = self._last_refused = False
+        self._exhausted = self._last_refused = self._has_hung = False
 
     def suggest(self, trial_id: str) -> dict[str, Any] | str | None:
-        while self._stopper.stopped_at is None and (self._trials.unfinished or self._new_trials()):
+        while not self._stopper.stopping and (self._trials.unfinished or self._new_trials()):
             with self._stopper.guard():
                 if not self._stopper.problem and (config := self._start(trial_id)):
                     return config
@@ -66,7 +69,7 @@ class StudySearcher(Unsaved, Searcher):
         with self._stopper.guard():
             number, member = self._trials.active[trial_id]
             ending = (result["outcome"], result["error"]) if result else (None, None)
-            outcome, cause = self._trials.release(trial_id, *ending, stopping=self._stopper.stopped_at is not None)
+            outcome, cause = self._trials.release(trial_id, *ending, stopping=bool(self._stopper.stopping))
             if outcome == "halted":
                 raise StorageError(cause)
             if outcome == "running" or outcome == "complete" or outcome == "failed":
@@ -96,12 +99,14 @@ class StudySearcher(Unsaved, Searcher):
             winner_in_sight=bool(study.leaders) or any(study.records[n].eligible for n in self._trials.running),
             notify=self._notice,
         )
-        record = strategy.propose(study, situation)
-        self._exhausted = self._last_refused = record is None
-        if record is None:
-            return None
-        if space := strategy.spaces.get(record.spec.model):
-            record = replace(record, latency_ms=latency_ms(space.shape(record.spec.config)))
+        # Networks are costed in this process. One that hangs gets no cost, and is left to its trial.
+        with guard(Patience.within(situation.seconds)) if any(map(is_own, strategy.spaces)) else nullcontext():
+            record = strategy.propose(study, situation)
+            self._exhausted = self._last_refused = record is None
+            if record is None:
+                return None
+            if space := strategy.spaces.get(record.spec.model):
+                record = replace(record, latency_ms=latency_ms(space.shape(record.spec.config)))
         return study.add(record, space).trial
 
     def _finish(self, number: int, status: Status, member: Member, cause: str | None) -> None:
@@ -112,8 +117,11 @@ class StudySearcher(Unsaved, Searcher):
         self._study.finish(number, status, ended=self._writer.seconds, node=node, error=cause)
         self._exhausted = False  # Its result may make another trial worth starting.
         self._failures += status == "failed"
+        self._has_hung |= is_hang(cause)
         if self._failures >= _MAX_FAILURES and not any(r.history and not r.error for r in self._study.records):
             raise self._writer.no_winner()
 
     def _new_trials(self) -> float:
-        return 0 if self._exhausted else max(0, self._workload.trials - len(self._study.records))
+        # A search with no winner yet goes on past its time, but not to wait out one hang after another.
+        over = self._exhausted or (self._has_hung and self._stopper.seconds_left() <= 0)
+        return 0 if over else max(0, self._workload.trials - len(self._study.records))

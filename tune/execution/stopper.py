@@ -1,18 +1,19 @@
 """When a search stops: at its time, at a signal, or at an error."""
 
 import math
-import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
 from ray.tune import Stopper
 
+from amc.system.hangs import Stopwatch
+from amc.system.signals import STOP_SECONDS
 from tune.execution.pool import Pool
 from tune.execution.writer import RunWriter
 
-_STOP_SECONDS = 10.0
-"""For the trials to reach a checkpoint."""
+_KILL_SECONDS = 2.0
+"""For Tune to see that the trials which did not stop have been killed."""
 
 
 class Unsaved:
@@ -23,9 +24,9 @@ class Unsaved:
 
 
 class SearchStopper(Unsaved, Stopper):
-    def __init__(self, writer: RunWriter, pool: Pool) -> None:
-        self._workload, self._writer, self._pool = writer.workload, writer, pool
-        self.stopped_at: float | None = None
+    def __init__(self, writer: RunWriter, pool: Pool, kill_trial: Callable[[str], None]) -> None:
+        self._workload, self._writer, self._pool, self._kill_trial = writer.workload, writer, pool, kill_trial
+        self.stopping: Stopwatch | None = None
         self.problem: BaseException | None = None
         """Why the search cannot go on to a winner."""
 
@@ -34,10 +35,15 @@ class SearchStopper(Unsaved, Stopper):
 
     def stop_all(self) -> bool:
         # However short the time, a search ends with a finished winner.
-        if self.stopped_at is None and (self.problem or (self.seconds_left() <= 0 and self._writer.study.leaders)):
-            self.stopped_at = time.monotonic()
+        if not self.stopping and (self.problem or (self.seconds_left() <= 0 and self._writer.study.leaders)):
+            self.stopping = Stopwatch()
             self._pool.stop()
-        return self.stopped_at is not None and time.monotonic() - self.stopped_at > _STOP_SECONDS
+        seconds = self.stopping.read() if self.stopping else 0
+        with self.guard():
+            silent = self._pool.oversee(STOP_SECONDS if self.stopping else math.inf)
+            for key in silent + (self._pool.abandon() if seconds > STOP_SECONDS else []):
+                self._kill_trial(key)
+        return seconds > STOP_SECONDS + _KILL_SECONDS
 
     def seconds_left(self) -> float:
         """For training: what remains of the time, less the winner's test and results."""

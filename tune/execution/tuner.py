@@ -10,6 +10,7 @@ from typing import Any
 from ray import tune
 from ray.tune.schedulers import FIFOScheduler
 
+from amc.cluster.ray_private import session_folder
 from amc.errors import StorageError
 from amc.system.environment import environment
 from amc.system.signals import on_interrupt
@@ -62,8 +63,8 @@ def fit(writer: RunWriter, pool: Pool) -> None:
     for name in ("ray.tune", "ray.air", "ray.train"):
         logging.getLogger(name).setLevel(logging.CRITICAL)
     workload, study, pruner = writer.workload, writer.study, writer.workload.strategy.pruner
-    trials, stopper = Dispatcher(workload, study, pool), SearchStopper(writer, pool)
     scheduler = Sparing(workload.scheduler or (SuccessiveHalving(pruner, study) if pruner else FIFOScheduler()), study)
+    trials, stopper = Dispatcher(workload, study, pool), SearchStopper(writer, pool, scheduler.kill)
     view = ProgressView(study, workload.trials, workload.seconds, workload.strategy.shown)
 
     def idle() -> None:
@@ -72,7 +73,7 @@ def fit(writer: RunWriter, pool: Pool) -> None:
 
     with (
         environment(_ENVIRONMENT),
-        tempfile.TemporaryDirectory() as scratch,
+        tempfile.TemporaryDirectory(dir=session_folder()) as scratch,
         warnings.catch_warnings(),
         view.live or nullcontext(),
         on_interrupt(lambda: stopper.abort(KeyboardInterrupt())),

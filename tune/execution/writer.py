@@ -1,13 +1,19 @@
 """Keeping a run's folder in step with its study."""
 
+import io
 import time
 from collections import Counter
 from collections.abc import Callable, Collection
 
-from amc.errors import StorageError, UserError
+import pyarrow as pa
+import pyarrow.parquet
+
+from amc.errors import DamagedError, StorageError, UserError
 from amc.runs.lock import CHECKPOINTS
 from amc.runs.tables import write_trials
+from amc.system.hangs import excused
 from tune.execution.workload import Workload
+from tune.study.journal import JOURNAL
 from tune.study.study import Study
 
 _LEAST_INTERVAL, _LONGEST_INTERVAL = 1.0, 30.0
@@ -21,6 +27,7 @@ class RunWriter:
     def __init__(self, workload: Workload, began: float, check_claim: Callable[[], None]) -> None:
         self.workload, self._check_claim = workload, check_claim
         self.study = Study(workload.folder)
+        self._check_nothing_is_lost()
         self.seconds_before: float = self.study.get("seconds") or 0.0
         """What the search took before this start."""
         self._began = began
@@ -43,6 +50,7 @@ class RunWriter:
         """Leave that much of the wait out of the search's time."""
         self._began += seconds
 
+    @excused()
     def publish(self, running: Collection[int] = (), *, when_due: bool = False) -> None:
         """Commit the study, and only then rewrite the tables and delete checkpoints that it no longer needs."""
         started = time.monotonic()
@@ -76,6 +84,20 @@ class RunWriter:
         cause = f" {causes[0][1]} failed with: {causes[0][0]}" if causes else ""
         within = "" if all(record.eligible for record in self.study.records) else " within the constraints"
         return UserError(f"No trial{within} was completed.{cause} See {self.workload.folder / 'trials.parquet'}.")
+
+    def _check_nothing_is_lost(self) -> None:
+        """A journal that has lost its end looks like an earlier one. But the table is never ahead of it."""
+        folder, name = self.workload.folder, "trials.parquet"
+        try:
+            listed = pa.parquet.ParquetFile(io.BytesIO(folder.read(name))).read(["status"])["status"].to_pylist()
+        except (OSError, pa.ArrowException):  # It is written anew.
+            return
+        ended = sum(status not in ("running", "interrupted") for status in listed)
+        if (known := len(self.study.records) - len(self.study.unfinished())) < ended:
+            raise DamagedError(
+                f"{folder / JOURNAL} is damaged: it has {known} of the {ended} finished trials that {name} lists. "
+                f"Restore it, or delete {name} to continue with those."
+            )
 
     def _delete_spare_checkpoints(self) -> None:
         study = self.study

@@ -1,0 +1,58 @@
+"""A finished trial's weights and its test, whatever has become of its checkpoint or its worker."""
+
+import uuid
+from dataclasses import replace
+from functools import partial
+
+from amc.errors import HungError, UserError, WorkerLostError
+from amc.evaluation.scoring import Predictions
+from amc.runs.winner import score_on_test
+from amc.system.console import note
+from amc.training.checkpoint import Checkpoint
+from amc.training.report import Report
+from amc.workers.retries import Retries
+from tune.execution.pool import Pool
+from tune.study.records import Record
+
+_ATTEMPTS = 5
+
+
+def score(pool: Pool, record: Record, checkpoint: Checkpoint, frames: int | None) -> tuple[Record, Predictions]:
+    """Its predictions on test. If it had to be trained again, the record has the history of that training."""
+    if not ((state := checkpoint.vetted()) and state.finished):
+        note(f"The weights of {record.arm or f'trial {record.trial}'} are lost, so it is trained again.")
+        record = replace(record, history=_retrain(pool, record, checkpoint).history)
+    elif state.history != record.history:  # An earlier start has trained it again.
+        record = replace(record, history=state.history)
+    test, hangs = partial(score_on_test, record.spec, checkpoint, frames=frames), 0
+    for _ in range(_ATTEMPTS):
+        member = pool.any_worker()
+        try:
+            return record, pool.answer(member, member.actor.call.remote(test))
+        except WorkerLostError:
+            pass
+        except HungError as error:  # The first may be that of a pruned trial, which the worker was still in.
+            pool.remove(member)
+            if (hangs := hangs + 1) > 1:
+                raise UserError(f"The winner could not be scored. {error}") from None
+    raise UserError("The winner could not be scored: its worker died each time, most likely for lack of memory.")
+
+
+def _retrain(pool: Pool, record: Record, checkpoint: Checkpoint) -> Report:
+    retries = Retries()
+    while True:
+        member, key, report = pool.any_worker(), uuid.uuid4().hex, Report(outcome="running")
+        member.actor.start.remote(key, retries.applied(record.spec), checkpoint)
+        try:
+            while report.outcome == "running":
+                report = pool.answer(member, member.actor.report.remote(key, len(report.history), 2))
+                retries.reached(len(report.history))
+        except WorkerLostError:
+            report = Report(outcome="lost")
+        if report.outcome == "complete":
+            return report
+        pool.remove(member)  # One that has been told to stop starts nothing more, and answers `interrupted`.
+        if report.outcome == "lost":
+            report = retries.after_loss(report.error, alone=True)
+        if report.outcome in ("failed", "halted"):
+            raise UserError(f"The winner could not be trained again. {report.error}")
