@@ -15,6 +15,7 @@ from hypothesis import strategies as st
 from sources import advice, at, read, refusal, tar, zipped
 
 import amc
+from amc.data.formats import read_source
 from amc.data.grouping import stretches
 from amc.data.splits import Split
 from amc.errors import UserError
@@ -86,6 +87,15 @@ def test_bad_recordings(files, message, tmp_path):
         write(tmp_path / f"r{extension}", content)
     with pytest.raises(UserError, match=message):
         read(tmp_path / "r.sigmf-meta")
+
+
+@pytest.mark.parametrize(
+    ("recordings", "fingerprint"), [(2, "03e37948c4f4c2a5834e739cbee49f43"), (8, "b4d1f92a5b90757fb29a45c0d09dee1a")]
+)
+def test_captures_keep_the_fingerprints_of_the_first_release(recordings, fingerprint, tmp_path):
+    for n in range(recordings):
+        write(tmp_path / "set" / "AB"[n % 2] / f"{5 * n}.cs16", VALUES[n].astype("<i2").tobytes())
+    assert amc.open_dataset(tmp_path / "set").fingerprint == fingerprint
 
 
 def written(folder, names):
@@ -180,6 +190,26 @@ def test_one_channel_is_read_either_way_that_its_error_offers(tmp_path):
     real, interleaved = (read(tmp_path / "set", **options)[1] for options in advice(refusal(tmp_path / "set")))
     np.testing.assert_allclose(real[5], np.stack([np.cos(phase), np.sin(phase)])[:, 640:768] / 2, atol=1e-3)
     np.testing.assert_allclose(interleaved[:5], as_frames(64 * np.cos(phase)), atol=1e-6)
+
+
+def test_two_equal_channels_are_not_taken_for_iq_unasked(tmp_path):
+    for n in range(6):
+        wav(tmp_path / "set" / "AB"[n // 3] / f"{n}.wav", np.stack([VALUES[n], VALUES[n]], 1))
+    real, pairs = (read(tmp_path / "set", **options)[1] for options in advice(refusal(tmp_path / "set")))
+    np.testing.assert_array_equal(real[:, 0].ravel(), VALUES[:6].ravel() / 128)
+    assert (pairs[:, 0] == pairs[:, 1]).all() and (real[:, 0] != real[:, 1]).any()
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["gqrx_20240201_10000{}_433920000_250000_fc.raw", "g00{}_433.92M_250k.cu8", "SDRSharp_{}Z_433920000Hz_IQ.wav"],
+)
+def test_receivers_name_their_files_with_the_rate_and_frequency(name, tmp_path):
+    for n in range(6):
+        path = tmp_path / "set" / "AB"[n // 3] / name.format(n)
+        wav(path, VALUES[n].reshape(-1, 2), 250_000) if name.endswith("wav") else write(path, (VALUES[n] / 3).tobytes())
+    source = read_source(tmp_path / "set", tmp_path, amc.Reading(sample_format="cf32" if "gqrx" in name else None))
+    assert (source.sample_rate, source.frequency) == (250_000, 433_920_000)
 
 
 def test_classes_at_different_rates_are_brought_to_the_lowest(tmp_path):

@@ -3,6 +3,7 @@
 import collections
 import gzip
 import pickle
+import re
 
 import h5py
 import numpy as np
@@ -76,9 +77,7 @@ def wide(values=PLANAR, name="s{}".format, **columns):
 
 
 def cell_array(values):
-    cells = np.empty(len(values), object)
-    cells[:] = list(values)
-    return cells
+    return np.fromiter(values, object)
 
 
 def each(write, files):
@@ -134,6 +133,12 @@ WHOLE = {
     "a cell for each class": lambda p: mat(p / "a.mat", {
         "data": cell_array([C[c == LABELS] for c in NAMES]), "mods": np.array(NAMES, object),
         "snr": cell_array([SNRS[c == LABELS] for c in NAMES])}),
+    "a cell for each class and SNR": lambda p: mat(p / "a.mat", {
+        "data": cell_array(half for x in CELLS.values() for half in (x[:10], x[10:])).reshape(3, 6),
+        "classes": np.array(NAMES, object), "snrs": np.repeat(LEVELS, 2)}),
+    "frames in columns": lambda p: each(mat, {p / f"{c}_{s}dB.mat": {"rx": (x[:, 0] + 1j * x[:, 1]).T}
+                                              for (c, s), x in CELLS.items()}),
+    "labels by number and by name": lambda p: npz(p / "a.npz", {"X": X, "y": NUMBERS, "mod": LABELS, "snr": SNRS}),
     "a character matrix": lambda p: matlab_73(p / "a.mat", {"X": X, "y": NUMBERS + 1, "snr": SNRS, "classes": NAMES}),
     "labels as characters": lambda p: matlab_73(p / "a.mat", {"X": X, "y": LABELS.tolist(), "snr": SNRS}),
     "a tuple": lambda p: pkl(p / "a.pkl", (X, LABELS, SNRS)),
@@ -174,6 +179,12 @@ IN_PART = {
     "tensors": (["names"], lambda p: pt(p / "a.pt", {"X": torch.tensor(X), "y": torch.tensor(NUMBERS), "snr": SNRS})),
     "a TensorDataset": (["names", "snr"], lambda p: pt(p / "a.pt", torch.utils.data.TensorDataset(
         torch.tensor(X), torch.tensor(NUMBERS)))),
+    "among other arrays": (["names"], lambda p: npz(p / "a.npz", {
+        "X": X, "y": NUMBERS, "snr": SNRS, "snr_est": SNRS + 0.1, "names": np.arange(180).astype(str),
+        "features": PLANAR, "fold": NUMBERS, "num_classes": 3})),
+    "two pairs in a tuple": (["snr"], lambda p: pkl(p / "a.pkl", (X[~TEST], LABELS[~TEST], X[TEST], LABELS[TEST]))),
+    "a signal named y": (["snr"], lambda p: each(mat, {p / f"{c}.mat": {"y": C[c == LABELS]} for c in NAMES})),
+    "a model beside": (["snr"], lambda p: (npy(p, CLASSES), pt(p / "best.pt", torch.nn.Linear(128, 8).state_dict()))),
     "a tuple of numbers": (["names"], lambda p: pkl(p / "a.pkl", (X, NUMBERS, SNRS))),
     "numbered by pandas": (["names"], lambda p: csv(p / "a.csv", pd.DataFrame(np.c_[PLANAR, NUMBERS, SNRS]))),
     "a class in the last column": (["names", "snr"], lambda p: np.savetxt(p / "a.txt", np.c_[PLANAR, NUMBERS])),
@@ -192,8 +203,11 @@ GIVEN_SPLITS = {
     "folders": lambda p: npy(p, {f"{side.title()}ing/{c}/{s}dB": X[m & (c == LABELS) & (s == SNRS)]
                                  for side, m in SIDES.items() for c, s in CELLS}),
     "tables": lambda p: each(csv, {p / f"{side}.csv": wide(label=LABELS, snr=SNRS)[m] for side, m in SIDES.items()}),
+    "X beside X_test": lambda p: npz(p / "a.npz", {f"{k}{end}": v[m] for end, m in (("", ~TEST), ("_test", TEST))
+                                                   for k, v in {"X": X, "y": LABELS, "snr": SNRS}.items()}),
     "a column": lambda p: npz(p / "a.npz", {"X": X, "y": LABELS, "snr": SNRS, "split": SPLIT}),
     "a column named set": lambda p: csv(p / "a.csv", wide(label=LABELS, snr=SNRS, Set=np.char.upper(SPLIT))),
+    "a column of numbers": lambda p: npz(p / "a.npz", {"X": X, "y": LABELS, "snr": SNRS, "split": 1 * TEST}),
     "a mask": lambda p: npz(p / "a.npz", {"X": X, "y": LABELS, "snr": SNRS, "is_train": ~TEST}),
     "indices": lambda p: npz(p / "a.npz", {"X": X, "y": LABELS, "snr": SNRS}
                              | {f"{side}_idx": np.flatnonzero(m) for side, m in SIDES.items()}),
@@ -204,11 +218,15 @@ AMBIGUOUS = {
     "a split of unknown words": lambda p: npz(p / "a.npz", {"X": X, "y": LABELS, "snr": SNRS, "split": LABELS}),
     "sides that overlap": lambda p: npz(p / "a.npz", {"X": X, "y": LABELS, "snr": SNRS, "train_idx": np.arange(99),
                                                       "test_idx": np.arange(90, 180)}),
+    "frames at either end": lambda p: each(npz, {p / f"part{n}.npz": {"X": C[m], "y": LABELS[m], "snr": SNRS[m]}
+                                                 for n, m in enumerate(np.split(np.arange(180), [64, 128]))}),
     "two datasets": lambda p: each(npz, {p / f"{name}.npz": {"X": X[m], "y": LABELS[m], "snr": SNRS[m]}
                                          for name, m in (("lab", TEST), ("field", ~TEST))}),
 }
 UNREADABLE = {
-    "df.to_parquet": lambda p: wide(label=LABELS).to_pickle(p / "a.pkl"),
+    "could name the rows or the columns": lambda p: mat(p / "a.mat", {
+        "data": cell_array(CELLS.values()).reshape(3, 3), "mods": np.array(NAMES, object), "snrs": LEVELS}),
+    "s5 is not followed by number 6": lambda p: csv(p / "a.csv", wide(label=LABELS).drop(columns="s6")),
     "a whole frame in each row": lambda p: csv(p / "a.csv", pd.DataFrame(
         {"I": C.real.ravel(), "Q": C.imag.ravel(), "label": LABELS.repeat(64)})),
     "a header that names the columns I and Q": lambda p: np.savetxt(p / "a.csv", PLANAR.reshape(-1, 3), delimiter=","),
@@ -275,6 +293,45 @@ def test_what_cannot_be_read_is_named_whatever_the_layout(cause, folder):
         assert cause in refusal(only(folder), layout=layout)
 
 
+@pytest.mark.parametrize(("table", "line"), [(wide(), "df.to_parquet"), (pd.DataFrame({"iq": list(C)}), "np.savez")])
+def test_a_pickled_dataframe_is_read_once_saved_as_its_error_says(table, line, folder, monkeypatch):
+    table = table.assign(label=LABELS, snr=SNRS)
+    table.to_pickle(folder.parent / "a.pkl")
+    monkeypatch.chdir(folder)
+    eval(re.search(rf"{line}\(.*?\)(?= or|\.$)", refusal(folder.parent / "a.pkl"))[0], {"df": table, "np": np})
+    assert_clean(only(folder))
+
+
+def test_one_of_several_datasets_is_chosen_as_advised(folder):
+    clean, other = {"X": X, "y": LABELS, "snr": SNRS}, {"X": -X, "y": LABELS}
+    each(npz, {folder / "files" / "lab.npz": clean, folder / "files" / "field.npz": other})
+    assert "field.npz, lab.npz. Choose one with --member" in refusal(folder / "files")
+    assert_clean(folder / "files", member="lab.npz")
+    assert "nothing named lap.npz" in refusal(folder / "files", member="lap.npz")
+    assert_clean(folder / "files", ["snr"], member="lab.npz", snr_key="none")
+
+    hdf5(
+        folder / "a.h5",
+        {f"{group}/{k}": v for group, held in (("lab", clean), ("field", other)) for k, v in held.items()},
+    )
+    assert "field/X, lab/X. Choose one with --iq-key" in refusal(folder / "a.h5")
+    assert_clean(folder / "a.h5", iq_key="lab/X")
+    assert len(read(folder / "a.h5", iq_key="X", **advice(refusal(folder / "a.h5", iq_key="X"))[0])[1]) == 360
+
+
+def test_columns_without_a_header_are_chosen_by_their_numbers(folder):
+    np.savetxt(folder / "a.csv", np.c_[PLANAR, NUMBERS, SNRS + 20], delimiter=",")
+    assert "Both column 129 and column 130 could be its labels" in refusal(folder)
+    source, frames = read(folder, label_key="column 129")
+    np.testing.assert_array_equal(frames, X)
+    assert (list(source.labels), list(source.snrs)) == (list(NUMBERS), list(SNRS + 20))
+
+
+def test_twelve_unsigned_bits_are_centred_on_half_of_their_own_range(folder):
+    npz(folder / "a.npz", {"X": (50 * X + 2048).astype("u2"), "y": LABELS})
+    np.testing.assert_allclose(read(folder)[1], 50 * X / 2048, atol=0.51 / 2048)
+
+
 @pytest.mark.parametrize("key", ["I", "Q", "I,Q"])
 def test_naming_one_of_i_and_q_reads_both(key, folder):
     WHOLE["I and Q"](folder)
@@ -301,6 +358,21 @@ def test_the_layout_of_flat_rows_is_never_guessed_wrongly(tmp_path_factory, seed
         np.testing.assert_array_equal(read(path)[1], np.stack([x.real, x.imag], 1))
     except UserError as error:
         assert {"layout": layout} in advice(str(error))
+
+
+@pytest.mark.parametrize(
+    ("pattern", "classes"),
+    [
+        ("{}", ["noise", "signal"]),
+        ("{}/{}", ["data", "video", "voice"]),
+        ("{}_{}", ["OFDM_BPSK", "OFDM_QPSK", "SC_BPSK"]),
+        ("{}_{}", ["AM-DSB", "AM-DSB-SC", "B-FM", "QAM16", "WiFi"]),
+        ("{}", ["802.11b", "PSK_16", "PSK_4"]),
+    ],
+)
+def test_classes_keep_their_whole_names(pattern, classes, folder):
+    npy(folder, {pattern.format(name, n): X[:20] for name in classes for n in range(3)})
+    assert read(folder)[0].classes == classes
 
 
 def test_a_file_for_each_class_under_other_folders_is_read_as_advised(folder):

@@ -5,7 +5,8 @@ from collections.abc import Collection
 
 _ORDERED = "a?psk|qam|g?fsk|ask|pam|ofdm"
 _OTHERS = (
-    r"(?:pi.?4.?)?[do]?[bq]psk|dpsk|(?:a|cp|m)fsk|g?msk|cpm|ook|(?:[wn]b?|b|l|nl)?fm|am|pm|[sdul]sb|cw|lora|chirp|noise"
+    r"(?:pi.?4.?)?[do]?[bq]psk|dpsk|(?:a|cp|m)fsk|g?msk|cpm|ook|"
+    r"(?:[wn]b?|b-?|l|nl)?fm|am|pm|[sdul]sb|cw|lora|chirp|noise"
 )
 _WORD = re.compile(rf"(?i)(?<![a-z])(?:(?:{_OTHERS})(?:[-_]?(?:[sdul]sb|[sw]c))*|(?P<ordered>{_ORDERED}))(?![a-z])")
 _ORDERS = {str(2**power) for power in range(1, 13)}
@@ -23,6 +24,8 @@ def split_modulations(names: Collection[str]) -> dict[str, tuple[str, str]]:
 
     A number beside the word is its order only if all such numbers are powers of two: FSK_1 and FSK_2 are counted.
     """
+    if any(len(_WORD.findall(name)) > 1 for name in set(names)):  # Of OFDM_BPSK, neither word alone is the class.
+        return {}
     found = {name: match for name in set(names) if (match := _WORD.search(name))}
     spans = {name: match.span() for name, match in found.items()}
     waiting = {name: match[0].lower() for name, match in found.items() if match["ordered"]}

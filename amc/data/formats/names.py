@@ -15,7 +15,7 @@ SIDES = {
 _ROLES = {
     "snr": "snr snrs z",
     "split": "split splits subset partition",
-    "classes": "classes names",
+    "classes": "classes",
     "label": "y label labels lbl lbls mod mods modulation modulations class target targets category",
     "iq": "x data iq signal signals sig sample samples frame frames waveform waveforms features input inputs",
 }
@@ -24,7 +24,7 @@ _CHANNELS = {
     **dict.fromkeys(("q", "im", "imag", "imaginary", "quadrature"), 1),
 }
 _MEMBERSHIP = ("idx", "index", "indices", "indexes", "ids", "mask", "is")
-_FILLERS = "db array list all save set dataset vec type types name onehot id rx complex values part"
+_FILLERS = "db array list all save set dataset vec type types name names onehot id rx complex values part"
 _ROLE_OF = {word: role for role, words in _ROLES.items() for word in words.split()}
 _WORDS = sorted({*_ROLE_OF, *_CHANNELS, *_MEMBERSHIP, *_FILLERS.split(), *SIDES}, key=len, reverse=True)
 _USUAL = {
@@ -67,6 +67,7 @@ def parse(name: str) -> Name:
             rest.append(field)
     roles = {_ROLE_OF.get(word) for word in known}
     role = next((role for role in _ROLES if role in roles), None)
+    role = "classes" if role == "label" and "names" in known else role
     side, channel = (_only({table[word] for word in known if word in table}) for table in (SIDES, _CHANNELS))
     if side is not None and role is None and set(known) & set(_MEMBERSHIP):
         role = "members"

@@ -89,19 +89,24 @@ def _names(blocks: list[Block]) -> list[Names]:
     # X beside X_test is for training.
     sides = {node.side for node in nodes}
     implied = len(sides) > 1 and TRAIN not in sides and len({node.context() for node in nodes}) == 1
+    # Beside noise/, signal/ is a class.
+    generic = all(any(map(_is_generic, node.names)) for node in nodes)
     paths = []
-    for node in nodes:
-        names = [
-            name
-            for name in node.names
-            if name and (parse(name).rest or parse(name).role != "iq" or parse(name).side is not None)
-        ]
+    for node, block in zip(nodes, blocks, strict=True):
+        # In (X_train, y_train, X_test, y_test), 0 and 2 are only places.
+        placed = node.is_numbered and any(each.is_numbered for each in block.origins.get("label", ()))
+        names = [name for name in node.names[: -1 if placed else None] if name and not (generic and _is_generic(name))]
         names = [
             re.sub(r"(?i)^(x|data|iq)[-_ ](?=.)|(?<=.)[-_ ](x|data|(complex_)?iq|frames|samples|signals?)$", "", name)
             for name in names
         ]
         paths.append((*["train"] * (implied and node.side is None), *names) or ("",))
     return paths
+
+
+def _is_generic(name: str) -> bool:
+    parsed = parse(name)
+    return parsed.role == "iq" and not parsed.rest and parsed.side is None
 
 
 def _titles(nodes: list[Node]) -> str:

@@ -1,6 +1,7 @@
 """Which arrays hold frames, and which of the others belong to each."""
 
 import math
+import re
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator
 from functools import cache
@@ -20,6 +21,8 @@ from amc.errors import UserError
 OPTIONS = {"iq": "--iq-key", "label": "--label-key", "snr": "--snr-key", "split": "--split-key", "group": "--group"}
 _NOUNS = {"iq": "frames", "label": "labels", "snr": "SNRs", "split": "split", "group": "groups"}
 _MOST_SIBLINGS = 16
+_WEIGHTS = re.compile(r"(^|\.)weight(_\w+)?$")
+"""Those of a torch model that lies beside the data."""
 VAGUE_SPLITS = ("set", "dataset", "usage", "phase", "mode", "fold", "part", "stage")
 """Names of a column that is the split only if its values say so."""
 
@@ -35,8 +38,11 @@ def choose_frames(nodes: list[Node], reading: Reading) -> list[Node]:
             return chosen
         raise UserError(f"It has no array named {key}. {holdings(nodes)}")
     keys = [key for key in (reading.label_key, reading.snr_key, reading.split_key, reading.group) if key]
-    free = [node for node in nodes if not any(map(node.is_called, keys))]
+    free = [node for node in nodes if not any(map(node.is_called, keys)) and not _WEIGHTS.search(node.names[-1])]
     named = [node for node in free if node.role == "iq" and node.rank <= EXACT]
+    files_of_frames = {node.file for node in nodes if could_be_frames(node.array) and node.role != "label"}
+    if len(named) == 1 and len(files_of_frames) == len(nodes) > 1:  # Beside noise.npy, signal.npy is a class.
+        named = []
     if shaped := [node for node in named if could_be_frames(node.array) or len(node.array.shape) > 2]:
         return _best_of_each(shaped)
     for node in named:

@@ -34,8 +34,10 @@ class Node:
 
     @cached_property
     def role(self) -> str | None:
-        """Its own name's, or else that of a parent such as labels/ or labels.csv."""
+        """Its own name's, or else that of a parent such as labels/ or labels.csv. A complex y is a signal."""
         *parents, own = self.parsed
+        if self.names[-1].lower() in ("y", "z") and self.array.dtype.kind == "c":
+            return "iq"
         return own.role or next((name.role for name in parents[:-3:-1] if name.role and not name.rest), None)
 
     @property

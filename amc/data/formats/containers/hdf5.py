@@ -18,6 +18,8 @@ from amc.data.formats.signatures import damage
 from amc.errors import UserError
 
 _COMPLEX = ("real", "imag")
+_SMALL_BYTES = 2**16
+"""Such arrays are copied out at once. Opening the file for each takes longer, the more of them it has."""
 
 
 @dataclass(frozen=True)
@@ -48,7 +50,10 @@ def open_hdf5(path: Path, spill: Spill) -> object:
         tree = _attributes(file)
         for name in names:
             if (item := file.get(name)) is not None:
-                insert(tree, name.split("/"), _value(item, name, path) if isinstance(item, h5py.Dataset) else {})
+                value = _value(item, name, path) if isinstance(item, h5py.Dataset) else {}
+                if isinstance(value, _Dataset) and item.nbytes <= _SMALL_BYTES and item.dtype.kind in "fiuc":
+                    value = spill.keep(item[()])
+                insert(tree, name.split("/"), value)
                 for key, value in _attributes(item).items():
                     insert(tree, [*name.split("/"), key], value)
     return tree
@@ -81,7 +86,7 @@ def _value(item: h5py.Dataset, name: str | None, path: Path) -> object:
     if kind == "char" or (kind is None and name is None and item.dtype == np.uint16):
         rows = [row.astype("<u2").tobytes().decode("utf-16-le", "replace") for row in np.atleast_2d(item[()].T)]
         return rows[0] if len(rows) == 1 else rows
-    if name is None or item.size <= 1 or item.dtype.kind == "O":  # Small ones are quicker read while the file is open.
+    if name is None or item.size <= 1 or item.dtype.kind == "O":
         return _joined(np.asarray(item[()]))
     return _Dataset(path, name, item.shape, np.dtype(np.complex64) if item.dtype.names == _COMPLEX else item.dtype)
 

@@ -22,7 +22,10 @@ from amc.data.formats.archives import unpack
 from amc.data.formats.containers.stored import Array, Mapped, Spill, strides
 from amc.errors import UserError
 
-DATAFRAME = 'It holds a pandas DataFrame or Series. Save that with df.to_parquet("data.parquet") instead.'
+DATAFRAME = (
+    'It holds a pandas DataFrame. Save that with df.to_parquet("data.parquet") or, if its cells hold arrays, '
+    'with np.savez("data.npz", **{name: np.stack(df[name]) for name in df}).'
+)
 _OLD_TORCH = "It holds tensors in torch's old format. Load it in Python, and save it again with torch.save."
 _EXPECTED = "It may hold only dicts, lists and tuples of arrays, tensors, numbers and text."
 _DAMAGED = "The pickle is truncated or damaged ({}). Download it again."
