@@ -15,6 +15,7 @@ from amc.errors import HungError, UserError
 from amc.system import hangs
 from amc.system.hangs import Patience, Watch, beat, excused, guard
 from tune import search
+from tune.execution.writer import RunWriter
 
 MODEL = """
 import ctypes
@@ -114,10 +115,12 @@ def test_a_trial_that_hangs_fails_and_the_search_goes_on(workers, toy, tmp_path,
 
 
 @pytest.mark.slow
-def test_the_time_ends_a_search_whose_worker_is_frozen(toy, tmp_path):
-    options = {"space": space(tmp_path, "freezes"), "epochs": 2, "parallel": 1, "time": "35s"}
+def test_the_time_ends_a_search_whose_worker_is_frozen(toy, tmp_path, monkeypatch):
+    # The time runs out once the worker has frozen, however long a busy machine takes to get there.
+    spent, frozen = RunWriter.seconds.fget, (tmp_path / "hangs").exists
+    monkeypatch.setattr(RunWriter, "seconds", property(lambda writer: spent(writer) + 3600 * frozen()))
+    options = {"space": space(tmp_path, "freezes"), "epochs": 2, "parallel": 1, "time": "1h"}
     run = search(own_model(tmp_path), toy, tmp_path / "run", **options)
-    assert (tmp_path / "hangs").exists()
     assert list(run.trials.status) == ["complete", "interrupted"] and run.summary["best_trial"] == 0
 
 
