@@ -11,6 +11,11 @@ from amc.models.networks import MODELS as MODELS
 from amc.models.own import is_own, own_network
 
 _PLAIN_RECIPE: dict[str, Any] = {"schedule": "constant", "weight_decay": 0.0, "normalize": False, "augment": False}
+_ALWAYS_STORED = {
+    *("recipe", "lr", "batch_size", "schedule", "weight_decay", "label_smoothing", "normalize"),
+    *("augment", "rotate", "flip", "shift", "averaging", "min_train_snr", "patience"),
+}
+"""The hyperparameters that the stored configurations of every release name."""
 
 
 def network_class(model: str) -> type[Network]:
@@ -47,11 +52,15 @@ def settings_for(model: str, settings: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def configure(model: str, settings: Mapping[str, Any], length: int) -> Config:
-    """The model's defaults, overridden by `settings` and checked against the frame length."""
+    """The model's defaults, overridden by `settings` and checked against the frame length.
+
+    A stored configuration means what it meant when it was stored, whatever the model has gained since.
+    """
     schema = network_class(model).Config
     recipe = _PLAIN_RECIPE | schema.PAPER_RECIPE if settings.get("recipe") == "paper" else schema.TUNED_RECIPE
     given = parse_settings(model, settings)
-    values = schema(**(schema.defaults(length) | recipe | given)).model_dump()
+    defaults = {} if given.keys() >= _ALWAYS_STORED else schema.defaults(length) | recipe
+    values = schema(**(defaults | given)).model_dump()
     if model in MODELS and "stride" in values:  # Whichever of the two was not given makes way for the other.
         if "stride" not in given:
             values["stride"] = min(values["stride"], values["window"])

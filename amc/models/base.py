@@ -6,13 +6,18 @@ from pydantic import BaseModel, ConfigDict, Field
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-AUGMENTATIONS: dict[str, Any] = {"flip": False, "rotate": "none", "shift": 0.0}
+IMPAIRMENTS = ("carrier_offset", "clock_offset", "phase_noise", "echo", "added_noise")
+"""The augmentations that do what a channel or a receiver does."""
+AUGMENTATIONS: dict[str, Any] = {"flip": False, "rotate": "none", "shift": 0.0} | dict.fromkeys(IMPAIRMENTS, 0.0)
 """The hyperparameter of each, with the value that leaves it out."""
 STRONG_RECIPE: dict[str, Any] = {"rotate": "any", "shift": 0.5, "label_smoothing": 0.1, "averaging": 0.1}
 
 
 class Config(BaseModel):
-    """The hyperparameters of training. Each model extends them with those of its network."""
+    """The hyperparameters of training. Each model extends them with those of its network.
+
+    A new field's own default changes nothing, since stored configurations that lack the field take it.
+    """
 
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
@@ -24,6 +29,8 @@ class Config(BaseModel):
 
     recipe: Literal["tuned", "paper"] = "tuned"
     """Which defaults the other fields take."""
+    optimizer: Literal["adamw", "muon"] = "adamw"
+    """Muon takes the hidden matrices, and leaves the other weights to AdamW."""
     lr: float = Field(1e-3, gt=0)
     """The peak learning rate."""
     batch_size: int = Field(128, ge=2)
@@ -34,13 +41,23 @@ class Config(BaseModel):
     normalize: bool = True
     """Scale each frame to unit power."""
     augment: bool = True
-    """Without it, `rotate`, `flip` and `shift` do nothing."""
+    """Without it, the fields from here to `added_noise` do nothing."""
     rotate: Literal["none", "quarter", "any"] = "quarter"
     """The angles by which the phase of training frames is turned."""
     flip: bool = True
     """Reverse and conjugate half of the training frames."""
     shift: float = Field(0.0, ge=0, le=0.5)
     """Roll training frames in time, either way, by up to this share of their length."""
+    carrier_offset: float = Field(0.0, ge=0, le=0.5)
+    """Shift training frames in frequency, either way, by up to this many cycles per sample."""
+    clock_offset: float = Field(0.0, ge=0, le=0.5)
+    """Play training frames faster or slower, by up to this share of their rate."""
+    phase_noise: float = Field(0.0, ge=0, le=1)
+    """Give half of the training frames a random walk in phase, of up to this many radians a sample."""
+    echo: float = Field(0.0, ge=0, le=1)
+    """Give half of the training frames two echoes, of up to this share of their amplitude."""
+    added_noise: float = Field(0.0, ge=0, le=10)
+    """Add white noise to half of the training frames, of a tenth of this share of their amplitude up to all of it."""
     averaging: float = Field(0.0, ge=0, le=1)
     """Validate and keep an average of the weights over about this share of the steps so far."""
     min_train_snr: float | None = None

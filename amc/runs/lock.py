@@ -14,6 +14,7 @@ from amc.data.dataset import Dataset
 from amc.data.splits import Split
 from amc.data.splits.balance import weighs_classes
 from amc.errors import UserError
+from amc.models.base import IMPAIRMENTS
 from amc.runs.lease import lease
 from amc.runs.run import TABLES
 from amc.storage import Folder
@@ -41,7 +42,7 @@ def _safeguards(dataset: Dataset, split: Split) -> list[str]:
     needed = {
         "place groups by their sizes": not np.array_equal(split.parts(dataset), counted.parts(dataset)),
         "weigh unbalanced classes equally": weighs_classes(dataset.labels, parts),
-        "leave out augmentation that merges classes": merging_transforms(dataset, parts["train"]),
+        "leave out augmentation that merges classes": merging_transforms(dataset, parts["train"]).keys() - IMPAIRMENTS,
     }
     return [name for name, applies in needed.items() if applies]
 

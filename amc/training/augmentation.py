@@ -1,9 +1,14 @@
 """Augmentation of frames (batch, 2, length), on their device."""
 
+import math
+
 import torch
 from torch import Tensor
 
-from amc.models.base import Config
+from amc.dsp.chain import Impairments
+from amc.dsp.draws import Range
+from amc.models.base import IMPAIRMENTS, Config
+from amc.models.layers.common import unit_power
 
 
 def augment(iq: Tensor, config: Config) -> Tensor:
@@ -11,7 +16,29 @@ def augment(iq: Tensor, config: Config) -> Tensor:
         iq = flip(iq)
     if config.rotate != "none":
         iq = rotate(iq, quarters=config.rotate == "quarter")
-    return shift(iq, config.shift) if config.shift else iq
+    if config.shift:
+        iq = shift(iq, config.shift)
+    if any(getattr(config, name) for name in IMPAIRMENTS):
+        iq = impairments(config)(iq)
+        if config.normalize:
+            iq = unit_power(iq)
+    return iq
+
+
+def impairments(config: Config) -> Impairments:
+    """Those that only degrade a frame spare half of the frames, since validation and test have none added."""
+
+    def up_to(most: float, share: float = 1.0) -> Range | None:
+        return Range(0, most, share=share) if most else None
+
+    snr = -20 * math.log10(config.added_noise or 1)
+    return Impairments(
+        carrier_offset=up_to(config.carrier_offset),
+        clock_offset=up_to(config.clock_offset),
+        phase_noise=up_to(config.phase_noise, 0.5),
+        echo=up_to(config.echo, 0.5),
+        snr=Range(snr, snr + 20, share=0.5) if config.added_noise else None,
+    )
 
 
 def flip(iq: Tensor) -> Tensor:

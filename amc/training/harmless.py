@@ -1,8 +1,9 @@
 """Whether augmentation keeps the labels of a dataset.
 
 Reversing turns an up-chirp into a down-chirp, and turning or rolling a frame merges classes that differ in phase or
-in timing alone. So a linear classifier of simple statistics is fitted to the training frames, with each transform
-and without. A transform merges two classes if they are told apart without it, and far less well with it.
+in timing alone, as a carrier offset does those that differ in frequency. So a linear classifier of simple statistics
+is fitted to the training frames, with each transform and without. A transform merges two classes if they are told
+apart without it, and far less well with it.
 """
 
 from collections.abc import Callable, Mapping
@@ -15,17 +16,25 @@ from torch import Tensor
 from amc.data.dataset import Dataset
 from amc.data.source import Ids, spans
 from amc.data.splits import thin
-from amc.models.base import AUGMENTATIONS
+from amc.models.base import AUGMENTATIONS, IMPAIRMENTS, Config
 from amc.models.layers.common import unit_power
 from amc.system.cache import digest
 from amc.system.console import note
-from amc.training.augmentation import flip, rotate, shift
+from amc.training.augmentation import flip, impairments, rotate, shift
 
 _TRANSFORMS: dict[str, Callable[[Tensor], Tensor]] = {
     "flip": flip,
     "rotate": lambda iq: rotate(iq, quarters=False),
     "shift": lambda iq: shift(iq, 0.5),
 }
+_STRENGTHS: dict[str, Any] = {
+    "carrier_offset": 0.03,
+    "clock_offset": 0.2,
+    "phase_noise": 0.03,
+    "echo": 0.5,
+    "added_noise": 0.5,
+}
+"""At which impairments are tried: the most that a built-in space gives them."""
 _FEWEST, _MOST, _SAMPLES = 12, 240, 2**20
 """Frames of a class, and samples of all classes."""
 _SEGMENTS, _FOLDS = 4, 4
@@ -45,7 +54,7 @@ def describe_merging(merging: Mapping[str, list[str]], settings: Mapping[str, An
 
 def merging_transforms(dataset: Dataset, train: Ids) -> dict[str, list[str]]:
     """By hyperparameter, two classes that its transform would merge."""
-    name = f"merging {dataset.fingerprint} {digest(thin(train, 1000).tolist())}"
+    name = f"merging {dataset.fingerprint} {digest(thin(train, 1000).tolist(), _STRENGTHS)}"
     return dict(dataset.once(name, lambda: _merging(dataset, train)))
 
 
@@ -68,23 +77,28 @@ def _merging(dataset: Dataset, train: Ids) -> dict[str, list[str]]:
         return {}
     groups = [np.unique(dataset.groups[ids], return_inverse=True)[1] for ids in chosen.values()]
     units = [each if each.max() >= _FOLDS - 1 else np.arange(len(each)) for each in groups]
-    # A few recordings differ in their phase and timing by accident, which these two transforms are there to hide.
-    accidental = ("rotate", "shift") if min(each.max() for each in groups) < _FEWEST - 1 else ()
+    # A few recordings differ in their phase, timing and channel by accident, which these transforms are there to hide.
+    accidental = ("rotate", "shift", *IMPAIRMENTS) if min(each.max() for each in groups) < _FEWEST - 1 else ()
 
     def features(transform: Callable[[Tensor], Tensor]) -> list[np.ndarray]:
         frames = (unit_power(torch.from_numpy(dataset.frames(ids))) for ids in chosen.values())
         return [np.concatenate([_statistics(transform(iq[s])) for s in spans(len(iq), 32)]) for iq in frames]
 
-    found, names = {}, list(chosen)
+    def impaired(*names: str) -> Callable[[Tensor], Tensor]:
+        impair = impairments(Config(**{name: _STRENGTHS[name] for name in names}))
+        return lambda iq: unit_power(impair(iq))
+
+    def merged(transform: Callable[[Tensor], Tensor]) -> tuple[int, int] | None:
+        return _merged_pair(*([each / scale for each in kind] for kind in (plain, features(transform))), units=units)
+
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(0)
         plain = features(lambda iq: iq)
         scale = np.sqrt(np.mean([each.var(0) for each in plain], 0)) + 1e-3
-        for name in (name for name in _TRANSFORMS if name not in accidental):
-            kinds = ([each / scale for each in kind] for kind in (plain, features(_TRANSFORMS[name])))
-            if pair := _merged_pair(*kinds, units=units):
-                found[name] = [names[each] for each in pair]
-    return found
+        pairs = {name: merged(transform) for name, transform in _TRANSFORMS.items() if name not in accidental}
+        if not accidental and merged(impaired(*IMPAIRMENTS)):  # If together they merge nothing, none does alone.
+            pairs |= {name: merged(impaired(name)) for name in IMPAIRMENTS}
+    return {name: [list(chosen)[each] for each in pair] for name, pair in pairs.items() if pair}
 
 
 def _merged_pair(plain: list[np.ndarray], transformed: list[np.ndarray], *, units: list[Ids]) -> tuple[int, int] | None:

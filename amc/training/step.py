@@ -1,7 +1,6 @@
 """One optimiser step: normalise, augment, forward, backward, and update at the scheduled rate."""
 
 import math
-from typing import Any
 
 import torch
 from torch import Tensor
@@ -10,9 +9,10 @@ from amc.data.batches import Batch
 from amc.models.base import Config
 from amc.models.classifier import Classifier
 from amc.models.layers.fusion import Fusion, fusing
-from amc.system.device import gains_from_bfloat16, is_gpu
+from amc.system.device import gains_from_bfloat16
 from amc.system.torch_private import foreach_div_
 from amc.training.augmentation import augment
+from amc.training.optimizers import Optimizer
 from amc.training.peers import Peers
 from amc.training.spec import TrainingSpec
 
@@ -40,15 +40,9 @@ class Step:
         self.loss_sum = torch.zeros((), device=device)
         """Weighted losses since it was last zeroed."""
         self.parameters = list(classifier.parameters())
-        groups: list[dict[str, Any]] = [
-            {"params": [p for p in self.parameters if p.ndim > 1]},
-            {"params": [p for p in self.parameters if p.ndim <= 1], "weight_decay": 0.0},
-        ]
-        self.optimizer = torch.optim.AdamW(
-            groups, lr=self.lr, weight_decay=classifier.config.weight_decay, fused=True, capturable=is_gpu(device)
-        )
         wanted = gains_from_bfloat16(device) if spec.bfloat16 is None else spec.bfloat16
         self.bfloat16 = wanted and classifier.network.takes_bfloat16
+        self.optimizer = Optimizer(classifier, self.lr, bfloat16=self.bfloat16)
         self.fusion: Fusion | None = None
 
     def compute(self, batch: Batch) -> None:
@@ -80,18 +74,8 @@ class Step:
         self._peers.sum_all([loss, *statistics, *(p.grad for p in self.parameters if p.grad is not None)])
 
     def state(self) -> dict[str, Tensor]:
-        moments = self.optimizer.state_dict()["state"]
-        flat = {f"{number}.{name}": value for number, state in moments.items() for name, value in state.items()}
-        return {"loss_sum": self.loss_sum, **flat}
+        return {"loss_sum": self.loss_sum, **self.optimizer.state()}
 
     def restore(self, state: dict[str, Tensor]) -> None:
-        moments: dict[int, dict[str, Tensor]] = {}
-        for key, value in state.items():
-            if key == "loss_sum":
-                self.loss_sum.copy_(value)
-            else:
-                number, name = key.split(".")
-                moments.setdefault(int(number), {})[name] = value
-        self.optimizer.load_state_dict(self.optimizer.state_dict() | {"state": moments})
-        for group in self.optimizer.param_groups:  # Loading gave each a copy of the rate.
-            group["lr"] = self.lr
+        self.loss_sum.copy_(state["loss_sum"])
+        self.optimizer.restore({key: value for key, value in state.items() if key != "loss_sum"})

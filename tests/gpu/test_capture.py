@@ -8,6 +8,7 @@ from helpers import curve, small_spec, trained
 from torch.testing import assert_close
 
 from amc.models import MODELS
+from amc.models.base import IMPAIRMENTS
 from amc.storage import Folder
 from amc.training.checkpoint import Checkpoint
 from amc.training.gpu.lane import Lane
@@ -17,7 +18,8 @@ from amc.training.loop import Training
 @pytest.mark.parametrize("bfloat16", [False, True])
 @pytest.mark.parametrize("model", MODELS)
 def test_replays_equal_eager_steps_bit_for_bit_through_a_checkpoint(model, bfloat16, gpu, tmp_path):
-    spec = small_spec(model, batch_size=8, dropout=0.2, shift=0.1, rotate="any", averaging=0.3, pool_loss=0.1)
+    recipe = {"optimizer": "muon", **dict.fromkeys(IMPAIRMENTS, 0.02)} if bfloat16 else {"optimizer": "adamw"}
+    spec = small_spec(model, batch_size=8, dropout=0.2, shift=0.1, rotate="any", averaging=0.3, pool_loss=0.1, **recipe)
     spec = replace(spec, epochs=2, epoch_frames=45, val_frames=77, bfloat16=bfloat16)
     checkpoint = Checkpoint(Folder.at(tmp_path), "state")
     stopped = Training(spec, gpu, Lane(gpu.device), checkpoint)

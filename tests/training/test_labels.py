@@ -32,7 +32,10 @@ def two_ways(folder, transform):
 @pytest.mark.parametrize("transform", MERGED)
 def test_only_the_transform_that_merges_two_classes_is_found(transform, tmp_path):
     dataset = two_ways(tmp_path, transform)
-    assert merging_transforms(dataset, Split().ids(dataset)["train"]) == {transform: ["one", "other"]}
+    also = ["carrier_offset"] if transform == "rotate" else []  # It turns the phase too.
+    assert merging_transforms(dataset, Split().ids(dataset)["train"]) == {
+        name: ["one", "other"] for name in (transform, *also)
+    }
 
 
 @pytest.mark.parametrize("seed", range(4))
