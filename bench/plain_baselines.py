@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 from torch_geometric.nn import dense_diff_pool
 
+from amc.models.layers.bands import BandStatistics
 from amc.models.networks.conscnn import EXTENT
 from bench.plain import PlainBlock, PlainCTGNet, PlainFCT, PlainLTransformer, PlainStack, plain_lcnn
 
@@ -232,28 +233,28 @@ class CCNNAtten(nn.Module):
 
 
 class LagNet(nn.Module):
-    """With complex convolutions and the FFT."""
+    """With complex convolutions and the FFT. The band statistics, which no library has, are the product's own."""
 
     def __init__(self, c: Any, length: int, classes: int) -> None:
         super().__init__()
-        self.step, self.segment = c.step, max(2, min(length, 128) // c.step)
-        self.banks = nn.ParameterList(0.2 * torch.randn(2, n, 17) for n in (c.filters, c.filters, 4))
+        self.step, self.segment = c.step_at(length), max(2, min(length, 128) // c.step_at(length))
+        self.bands, hidden = BandStatistics(length, c.span) if c.span else None, c.hidden or 2 * c.width
+        self.banks = nn.ParameterList(0.2 * torch.randn(2, n, c.taps) for n in (c.filters, c.filters, 4))
         self.stem = nn.Sequential(nn.Conv1d(4 * c.filters, c.width, 3, 2, 1, bias=False), nn.BatchNorm1d(c.width))
         self.blocks = nn.ModuleList(
             nn.Sequential(nn.Conv1d(c.width, c.width, 3, 1, 2**n, 2**n, bias=False), nn.BatchNorm1d(c.width))
             for n in range(c.blocks)
         )
-        features = 2 * c.width + 44
+        features = 2 * c.width + 44 + (BandStatistics.FEATURES if c.span else 0)
         self.head = nn.Sequential(
-            *(nn.BatchNorm1d(features), nn.Linear(features, 2 * c.width, bias=False), nn.BatchNorm1d(2 * c.width)),
-            *(nn.ReLU(), nn.Dropout(c.dropout), nn.Linear(2 * c.width, classes)),
+            *(nn.BatchNorm1d(features), nn.Linear(features, hidden, bias=False), nn.BatchNorm1d(hidden)),
+            *(nn.ReLU(), nn.Dropout(c.dropout), nn.Linear(hidden, classes)),
         )
 
     def forward(self, iq: Tensor) -> Tensor:
-        signal = torch.complex(*iq.split(1, 1))
-        early, late, z = (
-            F.conv1d(signal, torch.complex(*bank).unsqueeze(1), None, self.step, 8) for bank in self.banks
-        )
+        taps = self.banks[0].shape[2]
+        signal = torch.complex(*F.pad(iq, (taps // 2, (taps - 1) // 2)).split(1, 1))
+        early, late, z = (F.conv1d(signal, torch.complex(*bank).unsqueeze(1), None, self.step) for bank in self.banks)
         product = early * late.conj()
         size, angle = product.abs().sqrt(), product.angle()
         waves = angle.cos(), angle.sin(), (2 * angle).cos(), (4 * angle).cos()
@@ -266,7 +267,7 @@ class LagNet(nn.Module):
         spectrum = torch.fft.fft(torch.cat([z, z**2, z**4], 1), norm="forward").abs()
         lines = torch.cat([spectrum.amax(3), spectrum[..., 0], spectrum.mean(3)], 1).mean(2)
         pooled = x.mean(2), x.std(2, correction=0), lines, (z.abs() ** 4).mean((2, 3)), power.flatten(1).log()
-        return self.head(torch.cat(pooled, 1))
+        return self.head(torch.cat([*pooled, *([self.bands(iq)] if self.bands else [])], 1))
 
 
 PLAIN: dict[str, Any] = {
