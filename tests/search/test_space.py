@@ -60,7 +60,7 @@ def add(study, space):
 @pytest.mark.parametrize("model", MODELS)
 def test_a_built_in_space_has_the_recipe_and_proposes_only_what_is_possible(model, toy):
     space = fitted(model, toy)
-    assert space.distributions.keys() >= {"rotate", "flip", "shift", "schedule", "weight_decay", "averaging"}
+    assert space.distributions.keys() >= {"optimizer", "shift", "carrier_offset", "added_noise", "weight_decay"}
     configs = list(itertools.islice(candidates(None, space, 0), 20))
     assert len(configs) == 20 and all(c["stride"] <= c["window"] for c in configs if "stride" in c)
     assert space.shape(configs[-1]).build()(torch.ones(1, 2, 32)).shape == (1, 3)

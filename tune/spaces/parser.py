@@ -11,7 +11,7 @@ from optuna.distributions import BaseDistribution, CategoricalDistribution, Floa
 from amc.data.prepare import Location
 from amc.errors import UserError, unknown
 from amc.models import MODELS, parse_settings
-from amc.models.base import Config
+from amc.models.base import AUGMENTATIONS, Config
 
 Entries = dict[str, dict[str, Any]]
 
@@ -41,7 +41,7 @@ def _built_in(model: str, settings: Mapping[str, Any]) -> Entries:
     """The model's own space, and what it leaves open of the recipe's. A user's own model has only the latter."""
     own = _read(_BUILT_IN / f"{model}.toml") if model in MODELS else {}
     entries = _entries(model, own | _read(_BUILT_IN / "recipe.toml") | own)
-    idle = set() if settings.get("augment", True) else {"rotate", "flip", "shift"}
+    idle = set() if settings.get("augment", True) else set(AUGMENTATIONS)
     if settings.get("recipe") == "paper":
         idle = Config.model_fields.keys() - {"lr", "min_train_snr"}
     return {name: entry for name, entry in entries.items() if name not in idle}
