@@ -29,7 +29,7 @@ Count = Annotated[int | None, _WHOLE]
 Input = Annotated[Any, text("DATASET")]
 Out = Annotated[Any, text("DIR")]
 Code = Annotated[Any, text("FILE.py"), arg(help="The file of a model of your own, if this machine has not run it.")]
-ModelDir = Annotated[Any, Positional, text("MODEL_DIR"), arg(help="A run, or its best/ folder.")]
+ModelDir = Annotated[Any, Positional, text("MODEL_DIR"), arg(help="A run, its best/ folder, or general.")]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -112,6 +112,8 @@ class TrainOptions(Placement, ModelRecipe):
     """A prepared folder, or a source file as downloaded."""
     out: Out
     """The folder for the results."""
+    init: Annotated[Any, text("MODEL_DIR|general")] = None
+    """Fine-tune this stored model, which may have other classes. general ships with the package."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -18,14 +18,15 @@ from amc.data.sharing import share
 from amc.data.splits import Split
 from amc.errors import UserError
 from amc.models import configure, own, parse_settings, short_name
-from amc.models.classifier import is_whole
+from amc.models.classifier import DESCRIPTION, GENERAL, Classifier, is_whole, model_folder, weights_digest
+from amc.models.fine_tuning import check_unseen, fine_tuning_settings
 from amc.options import TrainOptions
 from amc.reports.runs import run_report
 from amc.runs.about import describe_run
 from amc.runs.lock import CHECKPOINTS, IDENTITY, claim, identify
 from amc.runs.run import ABOUT, SUMMARY, Run
 from amc.runs.tables import TrialRecord, check_names, write_trials
-from amc.runs.winner import score_on_test, write_winner
+from amc.runs.winner import began_from, score_on_test, write_winner
 from amc.storage import Folder
 from amc.system.console import note, notices, progress
 from amc.system.device import describe, is_gpu, local_device
@@ -48,24 +49,33 @@ def train(model: str, data: Location | Data | Dataset, out: Location, **keywords
     """
     options = TrainOptions(model=model, data=data, out=f"{out}-again", **keywords)
     model, split, folder = own.adopt(model), Split.parse(options.split, options.split_seed), Folder.at(out)
-    fixed = parse_settings(model, options.settings or {})
+    settings = fixed = parse_settings(model, options.settings or {})
+    if stored := options.init and Classifier.load(options.init):
+        settings = fine_tuning_settings(stored, model, fixed, options.init)
     with cluster.session(options.address), ExitStack() as stack:
         dataset = open_dataset(data)
         about, train_ids = describe_run(data, dataset, split), split.ids(dataset)["train"]
-        config = configure(model, harmless(fixed, dataset, train_ids), dataset.length)
+        if stored:
+            check_unseen(stored, dataset, split, options.init)
+        config = configure(model, settings | harmless(fixed, dataset, train_ids), dataset.length)
         check_trainable(config, dataset, train_ids, options.workers)
         if code := own.source_of(model):
             check_names(config.model_dump())
-            own.rehearse(model, fixed, dataset.length, len(dataset.classes))
+            own.rehearse(model, settings, dataset.length, len(dataset.classes))
         options = replace(options, settings=fixed, epochs=(epochs := options.epochs or config.default_epochs))
         spec = TrainingSpec(model=model, config=config.model_dump(), seed=options.seed, epochs=epochs, code=code)
         spec = replace(spec, split=split, epoch_frames=len(train_ids))
         identity = identify("amc train", model, dataset, split) | options.identity() | {"--set": spec.config}
+        if stored:
+            source = model_folder(options.init)
+            spec = replace(spec, init=GENERAL if options.init == GENERAL else source.location)
+            identity["--init"] = f"weights {weights_digest(source)}"
+            note(began_from(spec.init))
         check_claim = stack.enter_context(claim(folder, identity, defaults=config.model_construct().model_dump()))
         if folder.has(SUMMARY) and is_whole(folder / "best"):
             note(f"{folder} already holds this training, finished.")
             return Run.open(out)
-        about |= {"model": model, "command": options.command("amc train", options.model)}
+        about |= {"model": model, "init": spec.init, "command": options.command("amc train", options.model)}
         folder.write_json(ABOUT, about)
         checkpoint = Checkpoint(folder / CHECKPOINTS, "trial-0.safetensors")
         checkpoint.vetted()
@@ -87,7 +97,8 @@ def _setup(options: TrainOptions, dataset: Dataset, folder: Folder, spec: Traini
     device = choose_device(options.device, options.workers, at_once=1)
     data = share(dataset, folder, other_machines=cluster.joined())
     device.wait_for(options.workers)
-    check_nodes_reach((folder, IDENTITY), (data.folder, MANIFEST))
+    start = [(Folder.at(spec.init), DESCRIPTION)] if spec.init and spec.init != GENERAL else []
+    check_nodes_reach((folder, IDENTITY), (data.folder, MANIFEST), *start)
     return Setup(data=data, device=device, team=options.workers)
 
 

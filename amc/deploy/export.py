@@ -82,6 +82,7 @@ def to_onnx(classifier: Classifier) -> bytes:
         "classes": json.dumps(classifier.classes),
         "preprocessing": classifier.preprocessing,
         "level": repr(classifier.level),
+        **({"init": init} if (init := classifier.trained_on.get("init")) else {}),
     }
     for key, value in described.items():
         model.metadata_props.add(key=key, value=value)

@@ -48,6 +48,8 @@ def evaluate(
         note(f"Left out, since the model has no class of that name: {', '.join(unmatched)}.")
     if not same_data:
         note(f"The model was trained on other data, {origin['name']}. Frames in both would inflate the score.")
+    if origin.get("init"):
+        note(f"The model's training began from the trained weights of {origin['init']}.")
     parts = Split.stored(origin) if same_data else replace(Split.stored(origin), mends=True)
     ids = dataset.ids if split == "all" else parts.ids(dataset)[split]
     ids = ids[np.isin(dataset.classes, list(matched))[dataset.labels[ids]]]

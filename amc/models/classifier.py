@@ -1,10 +1,13 @@
 """A network with all that is needed to use it, and its form on disk: a MODEL_DIR."""
 
+import hashlib
 import os
 from collections.abc import Mapping, Sequence
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
+import torch
 from torch import Tensor, nn
 
 from amc.errors import DamagedError, StorageError, UserError
@@ -13,8 +16,11 @@ from amc.models.layers.common import unit_power
 from amc.models.own import with_code
 from amc.models.weights import Tensors, decode, encode
 from amc.storage import Folder
+from amc.system.console import note
 
-_WEIGHTS, _DESCRIPTION = "model.safetensors", "model.json"
+_WEIGHTS, DESCRIPTION = "model.safetensors", "model.json"
+GENERAL = "general"
+"""The name of the model that ships with the package."""
 
 
 class Classifier(nn.Module):
@@ -26,7 +32,7 @@ class Classifier(nn.Module):
         self.config = configure(model, config, length)
         self.network = network_class(model)(self.config, length, len(classes))
         self.trained_on: dict[str, Any] = {}
-        """The dataset's name and fingerprint, and the split."""
+        """The dataset's name and fingerprint, the split, and as `init` the stored model that it began from."""
         self.temperature = 1.0
         """Divides the logits, so that their softmax is calibrated."""
         self.level = 1.0
@@ -48,13 +54,30 @@ class Classifier(nn.Module):
         return self.network(self.preprocess(iq)) / self.temperature
 
     def start_from(self, other: "Classifier") -> None:
-        """Take over its weights wherever their names and shapes fit."""
-        shapes = {name: value.shape for name, value in self.state_dict().items()}
-        self.load_state_dict({n: v for n, v in other.state_dict().items() if v.shape == shapes.get(n)}, strict=False)
+        """Take over its weights wherever their names and shapes fit.
+
+        Of a layer that gives the classes, each class takes the weights of the one that has its name, if any has.
+        """
+        mine, theirs = self.state_dict(), other.state_dict()
+        shared = [name for name in self.classes if name in other.classes]
+        rows, their_rows = ([each.classes.index(name) for name in shared] for each in (self, other))
+        by_class = self._by_class() & other._by_class()
+        for name in mine.keys() & theirs.keys():
+            if name in by_class and mine[name].shape[1:] == theirs[name].shape[1:]:
+                mine[name][rows] = theirs[name][their_rows].to(mine[name])
+            elif mine[name].shape == theirs[name].shape:
+                mine[name].copy_(theirs[name])
+
+    def _by_class(self) -> set[str]:
+        """The names of the weights that have a row for each class: those that would change with their number."""
+        with torch.random.fork_rng(devices=[]):
+            wider = Classifier(self.model, self.config.model_dump(), self.length, [*self.classes, ""]).state_dict()
+        rows = {name: value.shape[:1] for name, value in self.state_dict().items()}
+        return {name for name in rows if rows[name] == (len(self.classes),) and rows[name] != wider[name].shape[:1]}
 
     def save(self, folder: Folder) -> None:
         weights = {name: value.to("cpu", copy=True).contiguous() for name, value in self.state_dict().items()}
-        folder.delete(_DESCRIPTION)  # so that new weights are never read with an old description
+        folder.delete(DESCRIPTION)  # so that new weights are never read with an old description
         folder.write(_WEIGHTS, encode(weights))
         description = {
             "model": self.model,
@@ -66,31 +89,41 @@ class Classifier(nn.Module):
             "temperature": self.temperature,
             "trained_on": self.trained_on,
         }
-        folder.write_json(_DESCRIPTION, description)
+        folder.write_json(DESCRIPTION, description)
 
     @classmethod
     def load(cls, location: str | os.PathLike[str], code: str | os.PathLike[str] | None = None) -> "Classifier":
-        """From a MODEL_DIR, or from the `best` of a run. The result is on the CPU, ready to evaluate.
+        """From a MODEL_DIR, the `best` of a run, or the name `general`. The result is on the CPU, ready to evaluate.
 
         `code` is the file of a user's own model, needed on a machine that has not run it before.
         """
-        folder = Folder.at(location)
-        if not folder.has(_DESCRIPTION):
-            folder /= "best"
-        if not (folder.has(_DESCRIPTION) and folder.has(_WEIGHTS)):
-            raise UserError(f"{location} holds no model. Give the best/ folder of a finished run.")
-        saved = folder.read_json(_DESCRIPTION)
+        folder = model_folder(location)
+        saved = folder.read_json(DESCRIPTION)
         try:
             classifier = cls(with_code(saved["model"], code), saved["config"], saved["length"], saved["classes"])
             classifier.trained_on = saved["trained_on"]
             classifier.temperature, classifier.level = float(saved["temperature"]), float(saved["level"])
         except (KeyError, TypeError, ValueError, AttributeError):
-            raise UserError(f"{folder / _DESCRIPTION} is damaged.") from None
+            raise UserError(f"{folder / DESCRIPTION} is damaged.") from None
         try:
             classifier.load_state_dict(stored_weights(folder))
         except RuntimeError:
             raise UserError(f"{folder / _WEIGHTS} belongs to another model.") from None
         return classifier.eval()
+
+
+def model_folder(location: str | os.PathLike[str]) -> Folder:
+    """The MODEL_DIR that a user means. The bare word `general` is the shipped model, in any working directory."""
+    if location == GENERAL:
+        if any(Path(GENERAL, part, DESCRIPTION).is_file() for part in ("", "best")):
+            note(f"{GENERAL} is the model that ships with amc-search. For the folder of that name, write ./{GENERAL}.")
+        location = Path(__file__).parent / GENERAL
+    folder = Folder.at(location)
+    if not folder.has(DESCRIPTION):
+        folder /= "best"
+    if not (folder.has(DESCRIPTION) and folder.has(_WEIGHTS)):
+        raise UserError(f"{location} holds no model. Give the best/ folder of a finished run.")
+    return folder
 
 
 def stored_weights(folder: Folder) -> Tensors:
@@ -103,10 +136,14 @@ def stored_weights(folder: Folder) -> Tensors:
         ) from None
 
 
+def weights_digest(folder: Folder) -> str:
+    return hashlib.sha256(folder.read(_WEIGHTS)).hexdigest()[:16]
+
+
 def is_whole(folder: Folder) -> bool:
     """Whether a MODEL_DIR has both its files, undamaged. It runs no model's code."""
     try:
-        return bool(folder.read_json(_DESCRIPTION) and stored_weights(folder))
+        return bool(folder.read_json(DESCRIPTION) and stored_weights(folder))
     except (FileNotFoundError, UserError) as error:
         if type(error) is StorageError:
             raise

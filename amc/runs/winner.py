@@ -39,6 +39,7 @@ def load_winner(spec: TrainingSpec, checkpoint: Checkpoint, dataset: Dataset) ->
         "fingerprint": dataset.manifest["fingerprint"],
         "selection": asdict(dataset.selection),
         **spec.split.description(),
+        "init": spec.init,
     }
     return classifier
 
@@ -85,6 +86,7 @@ def write_winner(
         "val_frames": len(val),
         "test_frames": len(test.id),
         "seed": spec.seed,
+        "init": spec.init,
         "notes": _notes(spec, dataset, parts),
         "warnings": _warnings(winner, dataset.labels[val], test),
         "versions": {
@@ -105,7 +107,11 @@ def _notes(spec: TrainingSpec, dataset: Dataset, parts: dict[str, Ids]) -> list[
     lines = describe_merging(merging_transforms(dataset, parts["train"]), spec.config) if spec.config["augment"] else []
     if weighs_classes(dataset.labels, parts):
         lines.append("The classes are unbalanced, so training and validation accuracy weigh each of them equally.")
-    return lines
+    return [began_from(spec.init), *lines] if spec.init else lines
+
+
+def began_from(init: str | None) -> str:
+    return f"Training began from the trained weights of {init}, not from scratch."
 
 
 def _warnings(winner: TrialRecord, val_labels: np.ndarray, test: Predictions) -> list[str]:
