@@ -23,6 +23,7 @@ def text(metavar: str, parse: Callable[[str], Any] = str) -> PrimitiveConstructo
     return PrimitiveConstructorSpec(1, metavar, lambda words: parse(words[0]), lambda _: True, lambda v: [str(v)])
 
 
+_FLAGS = {"settings": "set", "start_from": "from"}
 _WHOLE = text("N", int)
 Number = Annotated[int, _WHOLE]
 Count = Annotated[int | None, _WHOLE]
@@ -55,7 +56,7 @@ class Options:
     def _flags(self) -> Iterator[tuple[str, Any, tuple[Any, ...]]]:
         """A switch has the value True if it is given, and else None."""
         for each in fields(self):
-            name, value = "set" if each.name == "settings" else each.name.replace("_", "-"), getattr(self, each.name)
+            name, value = _FLAGS.get(each.name, each.name.replace("_", "-")), getattr(self, each.name)
             if isinstance(each.default, bool):
                 name, value = "no-" * each.default + name, value != each.default or None
             yield f"--{name}", value, get_args(each.type)
@@ -69,6 +70,8 @@ def _words(flag: str, value: Any) -> list[str]:
         return [f"--{name.replace('_', '-')}={part}" for name, part in given.items()]
     if isinstance(value, Mapping):
         return [f"{flag}={key}={'none' if item is None else item}" for key, item in value.items()]
+    if isinstance(value, list):
+        return [f"{flag}={each}" for each in value]
     return [] if value is None else [flag if value is True else f"{flag}={value}"]
 
 

@@ -29,7 +29,7 @@ from amc.training.gpu.lane import Lane
 from amc.training.loop import Training
 from amc.training.spec import TrainingSpec
 from bench.processes import Launched
-from tune.study.proposer import config_key
+from tune.study.records import config_key
 from tune.study.study import Study
 
 ENDINGS = (

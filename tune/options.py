@@ -1,11 +1,12 @@
 """The options of the commands here. amc/options.py says how they are declared."""
 
 import math
+import os
 import re
 from dataclasses import dataclass
 from typing import Annotated, Any
 
-from tyro.conf import Positional, arg
+from tyro.conf import Positional, UseAppendAction, arg
 
 from amc.errors import UserError
 from amc.options import IDENTITY, LOCAL, Code, Count, Input, ModelRecipe, Number, Options, Out, Placement, Recipe, text
@@ -52,6 +53,10 @@ class SearchOptions(Parallel, ModelRecipe):
     """Finish within this time. Trials are shortened to fit it."""
     space: Annotated[Any, text("FILE.toml")] = None
     """What to search. By default the model's own space."""
+    start_from: Annotated[Any, arg(name="from", metavar="RUN", constructor=UseAppendAction[list[str]]), IDENTITY] = None
+    """Start from the best configurations of an earlier run."""
+    init: Annotated[Any, text("MODEL_DIR|general|none"), IDENTITY] = None
+    """Trained weights to start from. By default auto tries general's, and a single model none."""
     max_parameters: Annotated[Count, IDENTITY] = None
     """The largest network that may win."""
     max_latency: Annotated[float | None, text("MS", float), IDENTITY] = None
@@ -67,6 +72,9 @@ class SearchOptions(Parallel, ModelRecipe):
         super().__post_init__()
         if self.max_latency is not None and not 0 < self.max_latency < math.inf:
             raise UserError(f"--max-latency must be a number of milliseconds above 0, not {self.max_latency}.")
+        runs = [self.start_from] if isinstance(self.start_from, str | os.PathLike) else self.start_from or []
+        object.__setattr__(self, "start_from", list(map(str, runs)) or None)
+        object.__setattr__(self, "init", self.init and str(self.init))
         if not isinstance(self.time, str | None):
             object.__setattr__(self, "time", f"{parse_duration(self.time):f}s")
 

@@ -2,7 +2,6 @@
 
 import numpy as np
 import torch
-from scipy.optimize import minimize_scalar
 from torch import Tensor
 
 from amc.data.batches import Feed
@@ -21,6 +20,7 @@ def fit_temperature(logits: Tensor, labels: Tensor) -> float:
     Each label is doubted by one part in their number. Otherwise a model that made no mistake on them would be
     sharpened without end.
     """
+    from scipy.optimize import minimize_scalar  # Every worker imports this module, and one comes here.
 
     def loss(log_temperature: float) -> float:
         scaled = logits.double() / np.exp(log_temperature)

@@ -28,8 +28,11 @@ def run_report(run: Run, *more: Table | Picture) -> Document:
 
 
 def learning_curves(run: Run) -> Picture:
-    frames = run.history.epoch * run.history.trial.map(run.trials.set_index("trial").epoch_frames)
-    alike = run.trials.epoch_frames.nunique() == 1
+    trials, numbers = run.trials.set_index("trial"), run.history.trial
+    frames = run.history.epoch * numbers.map(trials.epoch_frames)
+    if "parent" in trials:
+        frames += numbers.map(trials.total_frames - trials.frames)
+    alike = trials.epoch_frames.nunique() == 1
     figure, axes = chart("epoch" if alike else "training frames", "validation accuracy")
     points = run.history.assign(x=run.history.epoch if alike else frames)
     curves = {trial: rows[["x", "val_accuracy"]].to_numpy() for trial, rows in points.groupby("trial")}
@@ -37,7 +40,8 @@ def learning_curves(run: Run) -> Picture:
     axes.plot(*np.array([curve[-1] for curve in curves.values()]).T, ".", color=OTHER)
     for (title, trial), shade in zip(run.featured().items(), (WINNER, PAPER), strict=False):
         if trial in curves:
-            axes.plot(*curves[trial].T, "o-", color=shade, label=title, markersize=3)
+            line = np.concatenate([curves[each] for each in run.lineage(trial).trial])
+            axes.plot(*line.T, "o-", color=shade, label=title, markersize=3)
     if alike:
         axes.xaxis.set_major_locator(MaxNLocator(integer=True))
     else:
@@ -59,8 +63,8 @@ def method(summary: Mapping[str, Any]) -> list[str]:
         lines += [
             f"The winner trained on up to {summary['epochs'] * summary['epoch_frames']:,} frames, which is "
             f"{summary['epochs'] * summary['epoch_frames'] / summary['split_frames']['train']:.3g} passes over the "
-            f"training frames, with seed {summary['seed']}. It was validated up to {summary['epochs']} times. "
-            f"Chosen on {summary['val_frames']:,} validation frames, at {Band(*summary.get('objective_snr', ()))}.",
+            f"training frames, with seed {summary['seed']}. It was chosen on {summary['val_frames']:,} validation "
+            f"frames, at {Band(*summary.get('objective_snr', ()))}.",
             f"Hardware: {', '.join(summary['hardware'])}. Versions: {versions}.",
         ]
     return lines

@@ -60,12 +60,12 @@ def claim(
     with (lease if folder.remote else _lock)(folder, taken) as check:
         if folder.has(IDENTITY):
             before = folder.read_json(IDENTITY)
-            if _SAFEGUARDS not in before and identity[_SAFEGUARDS] and before["--data"] == identity["--data"]:
+            if _SAFEGUARDS not in before and identity.get(_SAFEGUARDS) and before["--data"] == identity["--data"]:
                 raise UserError(
                     f"{folder} holds a run of an earlier release, which did not {' or '.join(identity[_SAFEGUARDS])}. "
                     "It can be read, but not continued: choose another --out."
                 )
-            before[_SAFEGUARDS] = identity[_SAFEGUARDS]  # They follow from the rest.
+            before[_SAFEGUARDS] = identity.get(_SAFEGUARDS)  # They follow from the rest.
             if defaults:
                 before["--set"] = defaults | before.get("--set", {})
             if differences := list(_differences(before, json.loads(json.dumps(identity)))):

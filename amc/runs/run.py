@@ -81,6 +81,13 @@ class Run:
 
         return Classifier.load(self.folder.location)
 
+    def lineage(self, trial: int) -> pd.DataFrame:
+        """The rows of a trial and of those whose weights it went on from, the earliest first."""
+        numbers, trials = [trial], self.trials
+        while "parent" in trials and trials.total_frames[numbers[0]] > trials.frames[numbers[0]]:
+            numbers.insert(0, int(trials.parent[numbers[0]]))
+        return trials.loc[numbers]
+
     def featured(self) -> dict[str, int]:
         """By title, the trials to show."""
         return {} if self.leader is None else {"winner" if self.finished else "leader": self.leader}
@@ -89,7 +96,7 @@ class Run:
         """The featured trials as text, side by side."""
         columns, searched = {}, self.summary.get("searched", {})
         for title, number in self.featured().items():
-            trial = self.trials.loc[number]
+            trial, line = self.trials.loc[number], self.lineage(number)
             names = searched.get(self.trials.model[self.leader or 0], ())
             columns[title] = {
                 "trial": str(number),
@@ -97,7 +104,7 @@ class Run:
                 "validation accuracy": f"{trial.val_accuracy:.2%}" if trial.status == "complete" else trial.status,
                 "parameters": "" if pd.isna(trial.parameters) else f"{trial.parameters:,.0f}",
                 **({} if pd.isna(trial.latency_ms) else {"latency": f"{trial.latency_ms:.2f} ms"}),
-                "training": f"{trial.frames:,} frames, {trial.seconds:,.0f} s",
+                "training": f"{line.frames.sum():,} frames, {line.seconds.sum():,.0f} s",
                 **{name: show(trial[name]) for name in names if name in searched[trial.model]},
             }
         return pd.DataFrame(columns).fillna("")

@@ -1,7 +1,7 @@
 """The Parquet tables of a run: flat, typed, and readable with pandas alone."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal, get_args, get_type_hints
 
 import numpy as np
@@ -19,6 +19,7 @@ Status = Literal["complete", "pruned", "failed", "running", "interrupted"]
 TRIAL_COLUMNS = (
     *("trial", "status", "model", "role", "seed", "val_accuracy", "val_f1", "epochs", "best_epoch", "frames"),
     *("seconds", "waiting_seconds", "ended", "parameters", "latency_ms", "eligible", "on_front", "planned_epochs"),
+    *("parent", "total_frames", "init"),
     *("epoch_frames", "node", "step_mode", "step_dtype", "step_fallback", "packed_trials", "error"),
 )
 
@@ -36,6 +37,21 @@ class TrialRecord(Progress):
     """Seconds into the run."""
     node: str | None = None
     error: str | None = None
+    parent: int | None = None
+    """The trial whose weights it goes on from."""
+
+    @property
+    def total_frames(self) -> int:
+        return self.inherited_frames + self.frames
+
+    @property
+    def whole_spec(self) -> TrainingSpec:
+        """One training without a clock, on as many frames as this one and those before it have seen."""
+        spec = self.spec
+        if not (spec.allowance or spec.parent):
+            return spec
+        epochs = len(self.history) or spec.epochs
+        return replace(spec, allowance=None, parent=None, epochs=epochs, epoch_frames=-(-self.total_frames // epochs))
 
     @property
     def val_accuracy(self) -> float:
@@ -44,6 +60,9 @@ class TrialRecord(Progress):
     def row(self) -> dict[str, Any]:
         """With more keys than the table has columns."""
         row = vars(self.spec) | vars(self) | {"planned_epochs": self.spec.epochs, "best_epoch": 0}
+        row["total_frames"] = self.total_frames
+        if self.spec.allowance:  # The spec has only a bound.
+            row["epoch_frames"] = self.history[-1].frames // len(self.history) if self.history else None
         if self.history:
             best = best_of(self.history)
             row |= {"val_accuracy": best.val_accuracy, "val_f1": best.val_f1, "best_epoch": best.epoch}
@@ -71,7 +90,7 @@ def write_trials(folder: Folder, records: Sequence[TrialRecord]) -> None:
 def _columns(rows: list[dict[str, Any]], names: Iterable[str]) -> dict[str, pa.Array]:
     """Each has the type of the field that it comes from, even while it is empty."""
     hints = get_type_hints(TrainingSpec) | get_type_hints(Evaluation) | get_type_hints(TrialRecord)
-    hints |= {"best_epoch": int, "planned_epochs": int, "on_front": bool, "role": str}
+    hints |= {"best_epoch": int, "total_frames": int, "planned_epochs": int, "on_front": bool, "role": str}
     kinds = {int: pa.int64(), float: pa.float64(), bool: pa.bool_()}
     types = {name: kinds.get((*get_args(hints[name]), hints[name])[0], pa.string()) for name in names}
     return {name: pa.array([row.get(name) for row in rows], kind) for name, kind in types.items()}

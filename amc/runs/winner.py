@@ -81,8 +81,8 @@ def write_winner(
         "dataset": dataset.info(),
         "test_majority": float(np.bincount(test.true).max() / len(test.true)),
         **spec.split.description(),
-        "epochs": spec.epochs,
-        "epoch_frames": spec.epoch_frames or len(parts["train"]),
+        "epochs": winner.whole_spec.epochs,
+        "epoch_frames": winner.whole_spec.epoch_frames or len(parts["train"]),
         "val_frames": len(val),
         "test_frames": len(test.id),
         "seed": spec.seed,
@@ -123,7 +123,7 @@ def _warnings(winner: TrialRecord, val_labels: np.ndarray, test: Predictions) ->
         return [f"Some class has only {counts.min()} validation frames, too few to choose a model by."]
     if not winner.spec.config["normalize"]:
         cause = "The frames are not normalised, and may be too weak to learn from: try --set normalize=true."
-    elif winner.frames < 200 * winner.spec.config["batch_size"]:
+    elif winner.total_frames < 200 * winner.spec.config["batch_size"]:
         cause = "Training took under 200 steps: try more --epochs, more --time or more data."
     else:
         cause = "The labels may not belong to the frames, or the learning rate may be far off."

@@ -3,7 +3,7 @@
 import json
 import os
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 
 from amc.errors import DamagedError, StorageError, UserError
 from amc.models.classifier import is_whole, stored_weights
@@ -26,6 +26,7 @@ class State:
     history: list[Evaluation]
     tensors: dict[str, Tensors]
     """By section: `best` weights and, until the training is finished, `model`, `optimizer` and `average`."""
+    inherited_frames: int = 0
 
     @property
     def finished(self) -> bool:
@@ -66,7 +67,7 @@ class Checkpoint:
             section, name = key.split("/", 1)
             tensors.setdefault(section, {})[name] = tensor
         history = [Evaluation(**evaluation) for evaluation in progress["history"]]
-        return State(step=progress["step"], seconds=progress["seconds"], history=history, tensors=tensors)
+        return State(**progress | {"history": history}, tensors=tensors)
 
     def vetted(self) -> State | None:
         """`load`, for whoever is about to start the training: a damaged file is named and deleted."""
@@ -77,12 +78,13 @@ class Checkpoint:
             self.folder.delete(self.name)
             return None
 
-    def recover(self, model: Folder, history: list[Evaluation]) -> None:
+    def recover(self, model: Folder, history: list[Evaluation], inherited_frames: int) -> None:
         """If a finished training's file is lost, write it anew from the `model` that was stored from it."""
         if not ((state := self.vetted()) and state.finished) and is_whole(model):
             note(f"The weights of {self.name} are recovered from {model}.")
             tensors = {"best": stored_weights(model)}
-            self.save(State(step=0, seconds=history[-1].seconds, history=history, tensors=tensors)).result()
+            state = State(step=0, seconds=history[-1].seconds, history=history, tensors=tensors)
+            self.save(replace(state, inherited_frames=inherited_frames)).result()
 
     def save(self, state: State) -> Future[None]:
         """Copies the tensors now, and writes them while the caller goes on."""
@@ -91,6 +93,7 @@ class Checkpoint:
             for section, tensors in state.tensors.items()
             for name, tensor in tensors.items()
         }
-        progress = {"step": state.step, "seconds": state.seconds, "history": list(map(asdict, state.history))}
+        progress = {name: getattr(state, name) for name in ("step", "seconds", "inherited_frames")}
+        progress["history"] = list(map(asdict, state.history))
         metadata = {"format_version": str(FORMAT_VERSION), "progress": json.dumps(progress)}
         return _writer.submit(excused()(lambda: self.folder.write(self.name, encode(flat, metadata))))

@@ -48,5 +48,13 @@ class Peers:
         """Whether any worker raises each flag. It goes from host to host, and does not wait for a GPU."""
         return list(flags) if self.size == 1 else (self.sum(torch.tensor(flags, dtype=torch.int32)) > 0).tolist()
 
+    def most(self, value: float) -> float:
+        """The highest among the workers, likewise."""
+        if self.size == 1:
+            return value
+        values = torch.zeros(self.size, dtype=torch.float64)
+        values[self.rank] = value
+        return self.sum(values).max().item()
+
 
 ALONE = Peers()

@@ -5,8 +5,9 @@ from typing import Any, Literal
 
 from amc.training.spec import Mode
 
-Outcome = Literal["running", "complete", "interrupted", "failed", "lost", "halted"]
-"""`lost`: the process that trained it died. `halted`: its checkpoint could not be written or read."""
+Outcome = Literal["running", "complete", "pruned", "interrupted", "failed", "lost", "halted"]
+"""`pruned`: it was far too slow for its allowance. `lost`: the process that trained it died. `halted`: its
+checkpoint could not be written or read."""
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,8 @@ class Evaluation:
     """Training frames over the whole epoch's time, validation included."""
     seconds_per_step: float = 0.0
     """Without validation."""
+    frames: int = 0
+    """Trained on so far."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,6 +34,8 @@ class Progress:
     """How far a training has come, and how it runs. The table of trials has these columns."""
 
     frames: int = 0
+    inherited_frames: int = 0
+    """Those that its parent and the trainings before that had seen."""
     seconds: float = 0.0
     waiting_seconds: float = 0.0
     parameters: int | None = None

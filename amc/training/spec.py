@@ -1,5 +1,6 @@
 """The one description of a training. It travels between processes, some of which import no torch."""
 
+import math
 import os
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
@@ -26,6 +27,17 @@ def _setting(name: str, choices: dict[str, Any]) -> Any:
     return field(default_factory=read)
 
 
+@dataclass(frozen=True)
+class Allowance:
+    """The time in which a training runs through its whole schedule, validation included."""
+
+    seconds: float
+    expendable: bool = False
+    """Whether it ends without a score if it is far too slow for that."""
+    within: float = math.inf
+    """Seconds from now by which it must end all the same."""
+
+
 @dataclass(frozen=True, kw_only=True)
 class TrainingSpec:
     model: str
@@ -36,6 +48,8 @@ class TrainingSpec:
     epochs: int
     epoch_frames: int | None = None
     """Training frames in an epoch; by default, as many as the training split holds."""
+    allowance: Allowance | None = None
+    """With it, an epoch also ends once it has had its share of the time."""
     val_frames: int | None = None
     """Score on this many validation frames, the same ones in every training; by default, on all."""
     band: Band = ALL_SNRS
@@ -44,6 +58,10 @@ class TrainingSpec:
     """The text of the file that a user's own model is in."""
     init: str | None = None
     """A stored model whose weights it starts from, wherever their names and shapes fit."""
+    init_copy: str | None = None
+    """Where to read that model instead."""
+    parent: str | None = None
+    """A finished training's checkpoint, beside its own. It goes on from those weights, with a new schedule."""
     extra_loss: Callable[..., Any] | None = None
     """From the classifier and a batch as it is trained on, a loss to add for each frame."""
     mode: Mode = _setting("AMC_EAGER", {"": "compiled", "0": "compiled", "1": "eager"})  # noqa: RUF009

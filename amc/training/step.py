@@ -19,7 +19,7 @@ from amc.training.spec import TrainingSpec
 _WARM_UP = 0.05
 
 
-def learning_rate(config: Config, step: int, steps_per_epoch: int, epochs: int) -> float:
+def learning_rate(config: Config, step: float, steps_per_epoch: int, epochs: int) -> float:
     """The rate for `step`, counted from 0."""
     match config.schedule:
         case "constant":

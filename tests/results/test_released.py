@@ -59,7 +59,7 @@ def test_the_finished_auto_run_is_reported_on_confirmed_and_extended(old):
     ) == [8, 1, 2]
     assert "its start" in report(old / "auto").describe()
     scores = confirm(old / "auto", data=old / "dataset", seeds=2, finalists=1, parallel=1).tables["scores"]
-    assert scores.configuration.iloc[-1] == "trial 1 (start)" and (scores.seeds == 2).all()
+    assert scores.configuration.iloc[-1] == "trial 7 (start)" and (scores.seeds == 2).all()
     options = {"space": old / "space.toml", "epochs": 8, "settings": SMALL | {"filters": 4, "blocks": 1}, "parallel": 1}
     after = search("auto", old / "dataset", old / "auto", trials=10, **options).trials
     assert len(after) == 10
@@ -74,4 +74,6 @@ def test_the_interrupted_search_continues_in_the_space_that_it_began_with(old):
         )
         assert len(run.trials) == trials and list(run.trials.status[:2]) == ["complete"] * 2
         assert "graph_layer" not in run.summary["searched"]["ctgnet"] and set(run.trials.graph_layer) == {"sage"}
-    pd.testing.assert_frame_equal(run.history[: len(before)], before)  # Its timings too: no epoch was trained again.
+    # Its timings too: no epoch was trained again.
+    pd.testing.assert_frame_equal(run.history[: len(before)][before.columns], before)
+    assert (run.history.frames == 162 * run.history.epoch)[:40].all()

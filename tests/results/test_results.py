@@ -109,7 +109,7 @@ def test_confirm_retrains_on_fresh_seeds_and_tests_only_what_it_chose(auto, untr
     written = confirm(*runs, seeds=3, finalists=2, out=tmp_path, parallel=1)
     scores, differences, finalists = (written.tables[name] for name in ("scores", "differences", "finalists"))
     trainings = amc.Run(auto.folder / "confirm/trainings", {}).trials
-    assert set(trainings.seed) == {1001, 1002, 1003} and len(trainings) == 9
+    assert set(trainings.seed) == {1001, 1002, 1003} and len(trainings) == 3 * len(finalists[:-1])
     assert len((auto.folder / "confirm/trainings/runs").names()) == 6
     assert finalists.val_accuracy[:2].idxmax() == finalists.chosen.idxmax()
     assert (scores.test_low <= scores.test_accuracy).all() and (scores.test_accuracy <= scores.test_high).all()

@@ -10,6 +10,7 @@ import pytest
 from helpers import TINY, TINY_FCT, table, timeless
 
 import amc
+from amc.data.dataset import checksum
 from amc.data.splits import Split
 from amc.errors import UserError
 from tune import search
@@ -55,6 +56,9 @@ def test_changing_the_test_labels_changes_no_choice(finished, toy, tmp_path):
     labels[test] = (labels[test] + 1) % 3
     with pa.ipc.new_file(path, shard.schema) as writer:
         writer.write_table(shard.set_column(2, "label", pa.array(labels)))
+    manifest = json.loads((tmp_path / "data" / "manifest.json").read_text())
+    manifest["checksums"][path.name] = checksum(path)
+    (tmp_path / "data" / "manifest.json").write_text(json.dumps(manifest))
 
     honest, misled = finished[0], search("ctgnet", tmp_path / "data", tmp_path / "run", **OPTIONS)
     pd.testing.assert_frame_equal(timeless(misled.trials), timeless(honest.trials))

@@ -13,10 +13,10 @@ from amc.training.report import Evaluation
 from tune.commands.spaces import fit_spaces
 from tune.options import SearchOptions
 from tune.spaces.parser import read_spaces
-from tune.strategies.across_models import AcrossModels
 from tune.strategies.base import Situation
 from tune.strategies.budget import Capacity, Plan
-from tune.strategies.one_model import OneModel
+from tune.strategies.equal_trials import EqualTrials
+from tune.strategies.promotions import Promotions
 from tune.study.proposer import Proposer
 from tune.study.study import Study
 
@@ -26,11 +26,12 @@ SLOWNESS = {"ltransformer": 3}
 """How much longer a model takes than its arithmetic suggests."""
 
 
-def strategy_for(model, toy, **options):
+def strategy_for(model, toy, kind=None, **options):
     options = SearchOptions(model=model, settings={}, **options)
     entries = {name: each for name, each in read_spaces(model, None, {}).items() if name in CEILINGS}
     proposers = [Proposer(space, 0) for space in fit_spaces(entries, options, toy, Split().ids(toy)["train"])]
-    return (AcrossModels if model == "auto" else OneModel)(proposers, Plan(30, 100_000, 30_000, 30_000), options)
+    kind = kind or (Promotions if model == "auto" else EqualTrials)
+    return kind(proposers, Plan(30, 100_000, 30_000, 30_000), options)
 
 
 def simulate(strategy, study, *, seconds=math.inf, trials=math.inf, slots=2, capacity=CAPACITY):
@@ -51,21 +52,21 @@ def simulate(strategy, study, *, seconds=math.inf, trials=math.inf, slots=2, cap
                 break
             spec = study.add(record, strategy.spaces[record.spec.model]).spec
             epoch = spec.epoch_frames / CAPACITY.train_speed + spec.val_frames / CAPACITY.val_speed
-            taken = spec.epochs * epoch * strategy.cost(spec) * SLOWNESS.get(spec.model, 1)
-            heapq.heappush(running, (now + taken, record.trial, taken))
+            whole = spec.epochs * epoch * strategy.cost(spec) * SLOWNESS.get(spec.model, 1)
+            taken = min(whole, spec.allowance.seconds) if spec.allowance else whole
+            heapq.heappush(running, (now + taken, record.trial, taken, int(spec.epoch_frames * taken / whole)))
         if not running:
             return now, " ".join(said)
-        now, number, taken = heapq.heappop(running)
-        spec = study.records[number].spec
+        now, number, taken, frames = heapq.heappop(running)
+        spec, parent = study.records[number].spec, study.records[number].parent
+        assert parent is None or study.records[parent] in strategy.worth_keeping(study)
+        before = 0 if parent is None else study.records[parent].total_frames
         for epoch in range(1, spec.epochs + 1):
-            score = (
-                CEILINGS[spec.model]
-                - abs(math.log10(spec.config["lr"]) + 2) / 100
-                - (epoch * spec.epoch_frames) ** -0.3
-            )
+            score = CEILINGS[spec.model] - abs(math.log10(spec.config["lr"]) + 2) / 100
+            score -= (before + epoch * frames) ** -0.3
             scores = {"train_loss": 1, "val_accuracy": score, "val_f1": score, "seconds": 0, "frames_per_second": 0}
-            study.evaluate(number, Evaluation(epoch=epoch, **scores))
-        study.note_progress(number, {"frames": spec.epochs * spec.epoch_frames, "seconds": taken})
+            study.evaluate(number, Evaluation(epoch=epoch, frames=epoch * frames, **scores))
+        study.note_progress(number, {"frames": spec.epochs * frames, "inherited_frames": before, "seconds": taken})
         study.finish(number, "complete")
 
 
@@ -74,25 +75,38 @@ def study(tmp_path):
     return Study(Folder.at(tmp_path))
 
 
-@pytest.mark.parametrize(("seconds", "slots"), [(120, 1), (600, 2), (3600, 4)])
-def test_auto_spends_its_time_on_the_best_model_and_ends_within_it(seconds, slots, toy, study):
-    ended, said = simulate(strategy_for("auto", toy, time=seconds), study, seconds=seconds, slots=slots)
-    assert 0.75 * seconds < ended <= seconds and "seconds: the better, the longer" in said
+@pytest.mark.parametrize("model", ["auto", "lagnet"])
+@pytest.mark.parametrize(("seconds", "slots"), [(60, 2), (120, 1), (600, 2), (3600, 4)])
+def test_the_time_is_used_to_its_end_and_most_of_it_on_the_best_model(model, seconds, slots, toy, study):
+    strategy = strategy_for(model, toy, Promotions, time=seconds)
+    ended, said = simulate(strategy, study, seconds=seconds, slots=slots)
+    assert ended == pytest.approx(seconds - strategy.closing_seconds(study, CAPACITY), abs=3)
+    assert "seconds: the better, the longer" in said
     winner, spent = study.leaders[0], Counter()
     assert (study.records[0].spec.model, winner.spec.model, winner.rung) == ("lagnet", "lagnet", 2)
-    for record in study.records[1:]:
+    for record in study.records:
         spent[record.spec.model] += record.seconds
-    assert spent["lagnet"] > 0.7 * spent.total()
-    tried = {record.spec.model for record in study.records if record.rung == 0}
-    assert all(model in tried or f"{model} is left out" in said for model in CEILINGS)
-    promoted = [(r.spec.config, r.rung) for r in study.records if r.rung]
-    assert all(promoted.count(each) == 1 for each in promoted)
+    assert spent["lagnet"] > 0.9 * spent.total() > 0.85 * slots * ended
+    if model == "auto" and seconds >= 600:
+        assert all(name in spent or f"{name} is left out" in said for name in CEILINGS)
+    children = [record for record in study.records if record.parent is not None]
+    assert len({child.parent for child in children}) == len(children)
+    assert all(child.configuration == study.records[child.parent].configuration for child in children)
+    assert all(child.spec.parent == study.records[child.parent].checkpoint for child in children)
+
+
+def test_the_likely_winner_has_a_device_from_first_to_last(toy, study):
+    ended, _ = simulate(strategy_for("auto", toy, time=600), study, seconds=600)
+    line = [record for record in study.records if record.configuration == study.records[0].configuration]
+    assert [record.role for record in line] == ["short", "medium", "long", "long"]
+    assert sum(record.seconds for record in line) > 0.95 * ended
 
 
 def test_auto_without_a_time_counts_frames_and_refuses_one_later(toy, study):
     simulate(strategy_for("auto", toy), study, trials=24)
-    frames = {record.rung: record.frames for record in study.records}
-    assert len(study.records) == 24 and frames[2] == 4 * frames[1] == 16 * frames[0] == 3_000_000
+    frames = {record.rung: record.total_frames for record in study.records}
+    assert len(study.records) == 24
+    assert [frames[2], 4 * frames[1], 16 * frames[0]] == pytest.approx([3_000_000] * 3, abs=50)
     with pytest.raises(UserError, match="Extend it with --trials"):
         simulate(strategy_for("auto", toy, time=60), study, seconds=60)
     with pytest.raises(UserError, match="no meaning"):

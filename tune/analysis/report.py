@@ -13,6 +13,7 @@ from amc.reports import scores
 from amc.reports.document import Document, Table
 from amc.reports.runs import method, run_report, tested_on
 from amc.runs.run import Run
+from amc.runs.winner import began_from
 from tune.analysis import figures
 from tune.study.records import DEFAULT, REFERENCES, RUNGS, start_of
 
@@ -42,6 +43,12 @@ class SearchRun(Run):
         lines = super().findings()
         if self.finished and len(self.trials) > 1:
             lines.append(self._gain(self.summary["best_trial"]))
+        if self.finished and len(earlier := self.lineage(self.summary["best_trial"]).trial[:-1]):
+            lines.append(f"The winner went on from the weights of trial {', then '.join(map(str, earlier))}.")
+        if self.finished and (
+            untried := [m for m in self.summary.get("searched", ()) if m not in {*self.trials.model}]
+        ):
+            lines.append(f"These models had no trial within the limits: {', '.join(untried)}.")
         if self.finished and not self.trials.eligible.all():
             lines.append("Trial 0 is outside the constraints. It ran for comparison, and could not win.")
         return lines
@@ -58,7 +65,7 @@ class SearchRun(Run):
                 f"The search's start, trial {start}, was not trained as long as the winner, so its gain is unknown. "
                 "`python -m tune.confirm` measures it."
             )
-        ours, theirs = max(pairs, key=lambda pair: trials.frames[pair[0]])
+        ours, theirs = max(pairs, key=lambda pair: self.lineage(pair[0]).frames.sum())
         gain, level = trials.val_accuracy[ours] - trials.val_accuracy[theirs], trials.val_accuracy[theirs]
         independent = min(self.summary["val_frames"], self.summary.get("split_groups", {}).get("val", math.inf))
         noise = 2 * math.sqrt(level * (1 - level) / independent)
@@ -71,16 +78,18 @@ class SearchRun(Run):
 
     def _repeats(self, trial: int) -> list[int]:
         """The complete trials with the configuration of `trial`."""
-        names = ["model", *self.summary["searched"][self.trials.model[trial]]]
+        names = ["model", *{"init"} & set(self.trials), *self.summary["searched"][self.trials.model[trial]]]
         values = self.trials[names].astype(object).fillna("")
         return list(self.trials.index[(values == values.loc[trial]).all(axis=1) & (self.trials.status == "complete")])
 
     def _alike(self, first: int, second: int) -> bool:
-        """Whether both were planned for as many frames or, in a search that allots time, took about as long."""
+        """Whether both trained on as many frames or, in a search that allots time, for about as long."""
         both = self.trials.loc[[first, second]]
-        timed = both.role.isin(RUNGS).all() and both.role.nunique() == 1
+        if both.role.isin(RUNGS).all():
+            totals = pd.DataFrame([self.lineage(trial)[["frames", "seconds"]].sum() for trial in (first, second)])
+            return bool((totals.max() <= [1.1, 1.3] * totals.min()).any())
         planned = both.planned_epochs * both.epoch_frames
-        return bool(planned.max() <= 1.1 * planned.min() or (timed and both.seconds.max() <= 1.3 * both.seconds.min()))
+        return bool(planned.max() <= 1.1 * planned.min())
 
 
 def search_report(run: Run) -> Document:
@@ -89,7 +98,7 @@ def search_report(run: Run) -> Document:
     if len(table) < 2 or run.leader is None:
         return run_report(run)
     model, alike, scope = table.model[run.leader], table, ""
-    if len(run.summary["searched"]) > 1:
+    if table.role.isin(RUNGS).any():
         alike, scope = table[(table.model == model) & (table.role == RUNGS[0])], f", in {model}'s {RUNGS[0]} trials"
     leaders = run.contenders.nlargest(_LEADERS, "val_accuracy")[_COLUMNS]
     return run_report(
@@ -135,17 +144,18 @@ def comparison_report(runs: Mapping[str, Run]) -> Document:
 
 
 def inequalities(runs: Mapping[str, Run]) -> list[str]:
-    """How finished runs differ in their training and their tuning, if they do."""
+    """How finished runs differ in their start, their training and their tuning, if they do."""
+    started = [f"{name}: {began_from(run.summary['init'])}" for name, run in runs.items() if run.summary.get("init")]
     efforts = {
         name: (run.summary["epochs"] * run.summary["epoch_frames"], len(run.trials)) for name, run in runs.items()
     }
     if all(max(column) <= 1.1 * min(column) for column in zip(*efforts.values(), strict=True)):
-        return []
+        return started
     each = (
         f"{name} trains on {frames:,} frames, after {trials:,} trial{'s' * (trials > 1)}"
         for name, (frames, trials) in efforts.items()
     )
-    return [f"These runs are not equals in training or tuning: {'; '.join(each)}."]
+    return [*started, f"These runs are not equals in training or tuning: {'; '.join(each)}."]
 
 
 def _row(name: str, run: Run) -> dict[str, Any]:

@@ -20,16 +20,16 @@ from amc.reports.runs import tested_on
 from amc.runs.lock import identify
 from amc.runs.run import Run
 from amc.storage import Folder
-from amc.training.spec import TrainingSpec
 from tune.analysis.differences import Confirmed, Tested, confirmation_report
 from tune.analysis.intervals import Sample
 from tune.analysis.report import inequalities
 from tune.commands.arms import Records, train_arms
+from tune.commands.earlier import best_configurations
 from tune.commands.report import check_replaceable, joint_folder, named_runs, replace_report
+from tune.commands.starts import INIT
 from tune.execution.workload import Workload
 from tune.options import ConfirmOptions, Parallel
 from tune.strategies.fixed import Fixed
-from tune.study.proposer import config_key
 from tune.study.records import Record, start_of
 from tune.study.study import Study
 
@@ -90,30 +90,20 @@ def _dataset(run: Run, data: Location | Data | Dataset | None) -> Dataset:
 
 def _contenders(run: Run, count: int, code: Location | None) -> tuple[dict[int, Record], Record | None]:
     """The finalists by trial, each configuration once, and the search's start. All train as long as the winner."""
-    summary = run.summary
-    if "searched" not in summary:
-        model = own.with_code(summary["model"], code)
-        config = configure(model, summary["config"], summary["dataset"]["length"]).model_dump()
-        spec = TrainingSpec(model=model, config=config, epochs=summary["epochs"], epoch_frames=summary["epoch_frames"])
-        return {0: Record(trial=0, spec=spec)}, None
-    study = Study(run.folder)
-    if not study.leaders:
-        raise UserError(f"{run.folder} has lost its study.journal, which holds its trials.")
+    finalists, length = best_configurations(run, count), run.summary["dataset"]["length"]
+    longest = finalists[0].whole_spec
 
-    def with_code(record: Record, **changes: Any) -> Record:
+    def alike(record: Record) -> Record:
         own.source_of(model := own.with_code(record.spec.model, code))
-        return replace(record, spec=replace(record.spec, model=model, **changes))
+        config = configure(model, record.spec.config, length).model_dump()
+        return replace(record, spec=replace(longest, model=model, config=config, init=record.spec.init))
 
-    best: dict[tuple[str, str], Record] = {}
-    for record in study.leaders:
-        best.setdefault((record.spec.model, config_key(record.spec.config)), record)
-    finalists, start = list(best.values())[:count], study.records[start_of(r.role for r in study.records)]
-    start = next(
-        (r for r in finalists if (r.spec.model, r.spec.config) == (start.spec.model, start.spec.config)), start
-    )
-    lengths = {name: getattr(finalists[0].spec, name) for name in ("epochs", "epoch_frames", "val_frames")}
-    reference = with_code(start, **lengths) if start.status != "failed" and len(study.records) > 1 else None
-    return {record.trial: with_code(record, **lengths) for record in finalists}, reference
+    reference = None
+    if "searched" in run.summary and len(records := Study(run.folder).records) > 1:
+        start = records[start_of(record.role for record in records)]
+        start = next((record for record in finalists if record.configuration == start.configuration), start)
+        reference = None if start.status == "failed" else alike(start)
+    return {record.trial: alike(record) for record in finalists}, reference
 
 
 def _retrain(
@@ -156,9 +146,9 @@ def _retrain(
         for seed, arm in zip(seeds, arms(number), strict=True)
     ]
     split, band = Split.stored(summary), Band(*summary.get("objective_snr", ()))
-    folder = run.folder / "confirm" / "trainings"
+    folder, copy = run.folder / "confirm" / "trainings", run.folder / INIT
     records, tested = train_arms(
-        Workload(folder, dataset, split, Fixed(fresh), placement, band),
+        Workload(folder, dataset, split, Fixed(fresh), placement, band, init=copy if copy.names() else None),
         identify("tune.confirm", summary["model"], dataset, split),
         {"data": summary["data"], "objective_snr": band, "command": line},
         lambda records: [arm for number in picked(records) for arm in arms(number)],

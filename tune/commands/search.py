@@ -32,16 +32,19 @@ from amc.system.hangs import Patience, excused, guard
 from amc.training.loop import check_trainable
 from tune.analysis.report import SearchRun, search_report
 from tune.commands.spaces import fit_spaces, flattened, stored_spaces
+from tune.commands.starts import INIT, Starts
 from tune.execution import run_trials
 from tune.execution.workload import Workload
 from tune.execution.writer import RunWriter
 from tune.options import SearchOptions, parse_duration
 from tune.spaces.parser import AUTO, read_spaces
-from tune.strategies.across_models import AcrossModels
 from tune.strategies.base import stored_plan
 from tune.strategies.budget import Plan
-from tune.strategies.one_model import OneModel
+from tune.strategies.equal_trials import EqualTrials
+from tune.strategies.promotions import Promotions
+from tune.strategies.rungs import Rungs
 from tune.study.proposer import Proposer
+from tune.study.study import Study
 
 _DEFAULT_TRIALS, _DEMO_TIME = 50, "4m30s"
 
@@ -72,7 +75,7 @@ def search(
     )
     if (model := own.adopt(model)) not in (AUTO, *MODELS) and not own.is_own(model):
         raise unknown("model", model, [AUTO, *MODELS])
-    models, kind = (list(MODELS), AcrossModels) if model == AUTO else ([model], OneModel)
+    models = list(MODELS) if model == AUTO else [model]
     options = replace(options, settings=typed_settings(models, options.settings or {}))
     entries = read_spaces(model, options.space, options.settings)
     check_names(network_class(models[0]).Config.model_fields)
@@ -85,30 +88,47 @@ def search(
         dataset = demo_dataset(network_class(models[0]).DEMO) if data is None else open_dataset(data)
         out = out or "runs/" + file_name(f"{short_name(model)}-{dataset.name}")
         folder, ids = Folder.at(out), split.ids(dataset)
-        entries = (not options.space and stored_spaces(folder, model)) or entries
+        stored = Study(folder) if folder.has(ABOUT) else None
+        entries = (not options.space and stored and stored_spaces(folder, stored, model)) or entries
+        starts = Starts.of(options, models, folder, stored)
+        starts.check(dataset, split)
         with watched():
-            spaces = fit_spaces(entries, options, dataset, ids["train"])
+            spaces = starts.applied(fit_spaces(entries, options, dataset, ids["train"]))
         paper = configure(spaces[0].model, spaces[0].config({}), dataset.length)
         check_trainable(paper, dataset, ids["train"], options.workers)
         sizes = len(ids["train"]), _count_in_band(band, dataset, ids["val"]), len(ids["test"])
         proposers = [Proposer(space, options.seed, deepcopy(sampler) if spaces[1:] else sampler) for space in spaces]
+        kind = _strategy(stored, options, several=model == AUTO, scheduled=scheduler is not None)
         strategy = kind(proposers, Plan(options.epochs or paper.default_epochs, *sizes), options)
         workload = Workload(folder, dataset, split, strategy, options, band, trials, seconds, scheduler, callbacks)
+        workload = replace(workload, init=folder / INIT)
         about = describe_run(data, dataset, split) | {
             "model": model,
             "command": replace(options, out=f"{out}-again").command("tune.search", options.model),
-            "searched": {space.model: list(space.distributions) for space in spaces},
+            "searched": {space.model: list(space.distributions) for space in strategy.spaces.values()},
             "fixed": options.settings,
             "objective_snr": band,
             **vars(spaces[0].constraints),
             **{name: type(given).__name__ for name, given in (("scheduler", scheduler), ("sampler", sampler)) if given},
         }
         identity = identify("tune.search", model, dataset, split) | options.identity()
-        with claim(folder, identity | {"--space": flattened(entries, model, options.settings)}) as check_claim:
+        identity["--space"] = flattened(entries, model, options.settings)
+        with claim(folder, identity, *[INIT] * any(space.init for space in spaces)) as check_claim:
             writer = RunWriter(workload, began, check_claim)
+            starts.keep(spaces, folder, writer.study)
             if not (options.space or writer.study.get("spaces")):
                 writer.study.set("spaces", entries)
             return _finished(writer) or _run(writer, about)
+
+
+def _strategy(
+    stored: Study | None, options: SearchOptions, *, several: bool, scheduled: bool
+) -> type[Promotions] | type[EqualTrials]:
+    """A search keeps the one that it began with. A scheduler, like a paper's recipe, counts on whole epochs."""
+    if stored and stored_plan(stored):
+        return Promotions if Rungs.stored(stored) else EqualTrials
+    by_epochs = scheduled or not options.prune or options.settings.get("recipe") == "paper"
+    return Promotions if several or (options.time and not by_epochs) else EqualTrials
 
 
 def _count_in_band(band: Band, dataset: Dataset, val: Ids) -> int:
@@ -144,7 +164,7 @@ def _reopen(writer: RunWriter) -> None:
     folder = writer.workload.folder
     for winner in writer.study.leaders[:1]:
         if winner.trial == folder.read_json(SUMMARY)["best_trial"]:
-            writer.workload.checkpoint(winner).recover(folder / "best", winner.history)
+            writer.workload.checkpoint(winner).recover(folder / "best", winner.history, winner.inherited_frames)
     writer.publish()
     folder.delete("report.html")
     folder.delete(SUMMARY)

@@ -30,13 +30,13 @@ def flattened(entries: dict[str, Entries], model: str, fixed: Params) -> dict[st
     return {prefixes[name] + key: entry for name in entries for key, entry in entries[name].items() if key not in fixed}
 
 
-def stored_spaces(folder: Folder, model: str) -> dict[str, Entries] | None:
+def stored_spaces(folder: Folder, study: Study, model: str) -> dict[str, Entries] | None:
     """The built-in spaces as they were when the search of `model` in `folder` began, if it began with those."""
-    if not folder.has(ABOUT) or (about := folder.read_json(ABOUT)).get("model") != model or "searched" not in about:
+    if (about := folder.read_json(ABOUT)).get("model") != model or "searched" not in about:
         return None
     if any(word.startswith("--space=") for word in shlex.split(about["command"])):
         return None
-    if stored := Study(folder).get("spaces"):
+    if stored := study.get("spaces"):
         return dict(stored)
     # The first release kept them in the run's identity alone.
     flat = folder.read_json(IDENTITY)["--space"]

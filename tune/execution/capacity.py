@@ -1,15 +1,20 @@
-"""How many trials a device should run at once, and how fast they go: measured, not configured."""
+"""How many trials a device should run at once, and how fast they go: measured, not configured.
+
+Workers import this, so it imports nothing of Ray Tune.
+"""
 
 import itertools
 from collections.abc import Callable, Iterator
 from contextlib import closing
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import torch
 
 from amc.data.batches import Feed
 from amc.evaluation.scoring import batched_logits
+from amc.storage import Folder
 from amc.system.device import MAX_LANES, describe, frames_per_second, is_gpu
 from amc.training.gpu.fast_path import EAGER_STEPS
 from amc.training.gpu.lane import Lane
@@ -22,10 +27,19 @@ from tune.strategies.budget import Capacity
 _WORTHWHILE = 1.1
 """The least gain in throughput for which the lanes are doubled."""
 _MEMORY_SHARE = 0.6
-"""Of a GPU's memory. The rest is for trials larger than the paper's."""
+"""Of a GPU's memory. The rest is for trials larger than the measured one."""
 _SECONDS = 0.3
 _TEAM_START_SECONDS, _TEAM_SCALING = 15.0, 0.7
 """A team is assumed to reach that share of its devices' speed."""
+
+
+def open_worker(folder: Folder, file: str, *arguments: Any) -> Capacity:
+    folder.require(file)  # Its node may have joined after the others were checked.
+    return measure_capacity(*arguments)
+
+
+def known(capacity: Capacity, _: object) -> Capacity:
+    return capacity
 
 
 def measure_capacity(spec: TrainingSpec, lanes: int | None, timed: bool, team: int, feed: Feed) -> Capacity:
@@ -82,7 +96,7 @@ def _throughput(packer: Packer, spec: TrainingSpec, count: int) -> float:
                 yield sum(each.frames_done for each in trainings)
             packer.turn()
 
-    speed = frames_per_second(frames(), packer.feed.device, _SECONDS)
+    speed = frames_per_second(frames(), packer.feed.device, _SECONDS / (1 if is_gpu(packer.feed.device) else 3))
     return speed if len(packer.trainings) == count else 0.0
 
 
@@ -91,7 +105,7 @@ def _scoring_speeds(spec: TrainingSpec, feed: Feed) -> tuple[float, float]:
 
     def speed(batches: Callable[[], Iterator[torch.Tensor]]) -> float:
         sizes = (len(batch) for _ in itertools.count() for batch in batches())
-        return frames_per_second(itertools.accumulate(sizes), feed.device, _SECONDS)
+        return frames_per_second(itertools.accumulate(sizes), feed.device, _SECONDS / 6)
 
     with closing(Training(spec, feed, Lane(feed.device))) as training:
         while is_gpu(feed.device) and training.steps_done <= EAGER_STEPS:

@@ -1,6 +1,8 @@
 """Which worker trains which trial, and where a trial goes when its worker is lost."""
 
+import math
 from collections.abc import Callable
+from dataclasses import replace
 
 from amc.system.console import note
 from amc.system.hangs import Stopwatch
@@ -35,7 +37,9 @@ class Dispatcher:
     def unfinished(self) -> int:
         return len(self.active) + len(self._waiting)
 
-    def start(self, key: str, new: float, propose: Callable[[Member, int], int | None]) -> tuple[Record, Member] | None:
+    def start(
+        self, key: str, new: float, propose: Callable[[Member, int], int | None], seconds_left: float = math.inf
+    ) -> tuple[Record, Member] | None:
         """A waiting trial, or else one of up to `new` that `propose` can add, if a worker has room for it."""
         self._pool.tend(self.unfinished + new)
         suspects = self._suspects()
@@ -56,6 +60,8 @@ class Dispatcher:
         spec = self._retries.setdefault(number, Retries(epochs=len(record.history))).applied(record.spec)
         if cause := self._uncapturable.get(spec.model):
             spec = spec.limited("eager", cause)
+        if spec.allowance and self._study.leaders:  # A trial that was stopped on its way has lost some of its time.
+            spec = replace(spec, allowance=replace(spec.allowance, within=max(0, seconds_left)))
         member.actor.start.remote(key, spec, self._workload.checkpoint(record))
         return record, member
 

@@ -18,14 +18,13 @@ from amc.data.dataset import MANIFEST
 from amc.data.sharing import share
 from amc.errors import UserError, WorkerLostError
 from amc.runs.lock import IDENTITY
-from amc.storage import Folder
 from amc.system.console import note
 from amc.system.device import MAX_LANES
 from amc.system.hangs import Patience, Stopwatch, beat, excused
 from amc.workers.liveness import SILENT, Liveness
 from amc.workers.resources import WAITING_NOTE_SECONDS, check_nodes_reach, choose_device
 from amc.workers.worker import Setup, Status, Worker
-from tune.execution.capacity import measure_capacity
+from tune.execution.capacity import known, open_worker
 from tune.execution.trainable import TRIAL_BYTES
 from tune.execution.workload import Workload
 from tune.strategies.budget import Capacity
@@ -87,7 +86,8 @@ class Pool:
         self._setup = Setup(
             data=data, device=device, team=team, compiled_for=compiled, replaceable=True, patience=patience
         )
-        self._open = partial(_open, folder.reached(), examples[0], self._lanes, workload.seconds < math.inf, self._team)
+        timed = workload.seconds < math.inf
+        self._open = partial(open_worker, folder.reached(), IDENTITY, examples[0], self._lanes, timed, self._team)
         self._width, self._deadline = min(width, max(1, cluster.this_node()[1]["memory"] // TRIAL_BYTES)), deadline
         self.capacity: Capacity | None = None
         """Of the worker that opened last."""
@@ -195,7 +195,7 @@ class Pool:
     def stop(self) -> None:
         for member in self.ready:
             member.actor.stop.remote()
-        self._open = partial(_known, self.capacity) if self.capacity else self._open  # One more may have to score.
+        self._open = partial(known, self.capacity) if self.capacity else self._open  # One more may have to score.
 
     def abandon(self) -> list[str]:
         """Remove the workers that still have trials, and return those."""
@@ -273,15 +273,6 @@ class Pool:
         elif now - self._noted_at > WAITING_NOTE_SECONDS:
             self._noted_at = now
             note(device.waiting(workers))
-
-
-def _open(folder: Folder, *arguments: Any) -> Capacity:
-    folder.require(IDENTITY)  # Its node may have joined after the others were checked.
-    return measure_capacity(*arguments)
-
-
-def _known(capacity: Capacity, _: object) -> Capacity:
-    return capacity
 
 
 def _withdraw(member: Member) -> None:

@@ -72,7 +72,7 @@ class StudySearcher(Unsaved, Searcher):
             outcome, cause = self._trials.release(trial_id, *ending, stopping=bool(self._stopper.stopping))
             if outcome == "halted":
                 raise StorageError(cause)
-            if outcome == "running" or outcome == "complete" or outcome == "failed":
+            if outcome != "lost" and outcome != "interrupted":
                 self._finish(number, "pruned" if outcome == "running" else outcome, member, cause)
 
     def save(self, checkpoint_path: str) -> None:
@@ -81,7 +81,7 @@ class StudySearcher(Unsaved, Searcher):
     def _start(self, trial_id: str) -> dict[str, Any] | None:
         # Until the strategy gives a trial again, new workers would only keep idle nodes from being released.
         new = min(self._new_trials(), 1 if self._last_refused else math.inf)
-        if not (started := self._trials.start(trial_id, new, self._propose)):
+        if not (started := self._trials.start(trial_id, new, self._propose, self._stopper.seconds_left())):
             return None
         record, member = started
         return record.spec.config | {"model": record.spec.model, "trial": record.trial, WORKER: member.name}
@@ -110,9 +110,8 @@ class StudySearcher(Unsaved, Searcher):
         return study.add(record, space).trial
 
     def _finish(self, number: int, status: Status, member: Member, cause: str | None) -> None:
-        if status == "pruned":  # Its worker has run on meanwhile.
-            record = self._study.records[number]
-            self._study.note_progress(number, {"frames": len(record.history) * (record.spec.epoch_frames or 0)})
+        if status == "pruned" and (history := self._study.records[number].history):  # Its worker has run on meanwhile.
+            self._study.note_progress(number, {"frames": history[-1].frames})
         node = member.capacity and member.capacity.node
         self._study.finish(number, status, ended=self._writer.seconds, node=node, error=cause)
         self._exhausted = False  # Its result may make another trial worth starting.

@@ -12,6 +12,8 @@ from amc.system.signals import STOP_SECONDS
 from tune.execution.pool import Pool
 from tune.execution.writer import RunWriter
 
+_GRACE_SECONDS = 5.0
+"""A trial under the clock aims to end with the time. One that is a moment late must not be lost for that."""
 _KILL_SECONDS = 2.0
 """For Tune to see that the trials which did not stop have been killed."""
 
@@ -34,8 +36,7 @@ class SearchStopper(Unsaved, Stopper):
         return False
 
     def stop_all(self) -> bool:
-        # However short the time, a search ends with a finished winner.
-        if not self.stopping and (self.problem or (self.seconds_left() <= 0 and self._writer.study.leaders)):
+        if not self.stopping and (self.problem or self._time_is_up()):
             self.stopping = Stopwatch()
             self._pool.stop()
         seconds = self.stopping.read() if self.stopping else 0
@@ -44,6 +45,12 @@ class SearchStopper(Unsaved, Stopper):
             for key in silent + (self._pool.abandon() if seconds > STOP_SECONDS else []):
                 self._kill_trial(key)
         return seconds > STOP_SECONDS + _KILL_SECONDS
+
+    def _time_is_up(self) -> bool:
+        """However short the time, a search ends with a finished winner."""
+        study = self._writer.study
+        clocked = any(study.records[number].spec.allowance for number in study.unfinished())
+        return bool(study.leaders) and self.seconds_left() <= -_GRACE_SECONDS * clocked
 
     def seconds_left(self) -> float:
         """For training: what remains of the time, less the winner's test and results."""

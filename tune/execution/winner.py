@@ -21,7 +21,9 @@ def score(pool: Pool, record: Record, checkpoint: Checkpoint, frames: int | None
     """Its predictions on test. If it had to be trained again, the record has the history of that training."""
     if not ((state := checkpoint.vetted()) and state.finished):
         note(f"The weights of {record.arm or f'trial {record.trial}'} are lost, so it is trained again.")
-        record = replace(record, history=_retrain(pool, record, checkpoint).history)
+        record = replace(record, spec=record.whole_spec)
+        report = _retrain(pool, record, checkpoint)
+        record = replace(record, history=report.history, frames=report.frames, inherited_frames=0)
     elif state.history != record.history:  # An earlier start has trained it again.
         record = replace(record, history=state.history)
     test, hangs = partial(score_on_test, record.spec, checkpoint, frames=frames), 0

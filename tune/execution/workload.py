@@ -32,12 +32,13 @@ class Workload:
     callbacks: Sequence[Any] = ()
     """These two are the user's, for Ray Tune."""
     arm_splits: Mapping[str, Split] = field(default_factory=dict)
+    init: Folder | None = None
+    """Where workers find the weights that some trials start from."""
 
     def completed(self, spec: TrainingSpec, arm: str | None = None) -> TrainingSpec:
         """With what all trials share, and the journal therefore leaves out."""
-        return replace(
-            spec, split=self.arm_splits.get(arm or "", self.split), band=self.band, code=source_of(spec.model)
-        )
+        split, copy = self.arm_splits.get(arm or "", self.split), self.init.location if self.init else None
+        return replace(spec, split=split, band=self.band, code=source_of(spec.model), init_copy=copy)
 
     def bound(self, record: Record) -> Record:
         return replace(record, spec=self.completed(record.spec, record.arm))

@@ -33,7 +33,7 @@ class ProgressView:
             note(f"Trial {record.trial} failed: {record.error}")
         elif record.status != "interrupted" and not self.live:
             settings = " ".join(f"{name}={_value(record, name)}" for name in self._searched)
-            score = f"epoch {len(record.history)}: {record.val_accuracy:.2%}"
+            score = f"epoch {len(record.history)}: {record.val_accuracy:.2%}" if record.history else "too slow"
             note(f"Trial {record.trial} {record.status}, {score}  {settings}")
 
     def update(self, running: Collection[int], seconds: float) -> None:

@@ -16,6 +16,8 @@ from amc.models.base import AUGMENTATIONS, Config
 Entries = dict[str, dict[str, Any]]
 
 AUTO = "auto"
+STARTS = "[[start]]"
+"""The entry that holds the configurations which a file lists under that heading."""
 _BUILT_IN = Path(__file__).parent
 
 
@@ -52,7 +54,10 @@ def _read(path: Path) -> dict[str, Any]:
 
 
 def _entries(model: str, table: dict[str, Any]) -> Entries:
-    return {name: _entry(model, name, value) for name, value in table.items()}
+    starts, listed = table.get("start"), {}
+    if isinstance(starts, list) and starts and all(isinstance(each, dict) for each in starts):
+        listed = {STARTS: {STARTS: [parse_settings(model, each) for each in starts]}}
+    return {name: _entry(model, name, value) for name, value in table.items() if name != "start" or not listed} | listed
 
 
 def _entry(model: str, name: str, value: Any) -> dict[str, Any]:

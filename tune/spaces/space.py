@@ -1,7 +1,7 @@
 """A space, fitted to a dataset."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -13,7 +13,7 @@ from amc.data.source import Ids
 from amc.errors import UserError
 from amc.models import configure
 from tune.spaces.cost import Constraints, Shape
-from tune.spaces.parser import Entries, distribution, scaled
+from tune.spaces.parser import STARTS, Entries, distribution, scaled
 
 Params = dict[str, Any]
 
@@ -34,9 +34,16 @@ class Space:
     constraints: Constraints = Constraints()  # noqa: RUF009
     prefix: str = ""
     """Of its hyperparameters' names, in a study of several models."""
+    listed: list[Params] = field(default_factory=list)
+    """Further starts that its file lists."""
+    earlier: list[Params] = field(default_factory=list)
+    """What earlier searches found, best first."""
+    init: str | None = None
+    """The stored model whose weights its trials start from, as the user named it."""
 
     @classmethod
     def fit(cls, model: str, entries: Entries, fixed: dict[str, Any], dataset: Dataset, train: Ids) -> "Space":
+        listed, entries = entries.get(STARTS, {}).get(STARTS, []), {n: e for n, e in entries.items() if n != STARTS}
         distributions = {
             name: distribution(entry, dataset.length)
             for name, entry in entries.items()
@@ -48,7 +55,15 @@ class Space:
             del distributions["min_train_snr"]
         known = {name: entries[name] for name in distributions if "start" in entries[name]}
         start = {name: scaled(entry, dataset.length, entry["start"]) for name, entry in known.items()}
-        return cls(model, dataset.length, len(dataset.classes), distributions, start, fixed, highest_snr)
+        sizes = dataset.length, len(dataset.classes)
+        return cls(model, *sizes, distributions, start, fixed, highest_snr, listed=listed)
+
+    @property
+    def starts(self) -> list[Params]:
+        """What is tried before anything is drawn. A dataset without SNRs ignores the settings that need them."""
+        own = [self.start | each for each in self.listed] or [self.start] * bool(self.start or not self.distributions)
+        idle = _SNR_SETTINGS if np.isnan(self.highest_snr) else ()
+        return [{name: value for name, value in each.items() if name not in idle} for each in self.earlier + own]
 
     def shape(self, config: dict[str, Any]) -> Shape:
         return Shape.of(self.model, config, self.length, self.classes)
@@ -65,7 +80,7 @@ class Space:
 
     def best_known(self) -> Params:
         try:
-            return self.params(self.config(self.start)) if self.start else {}
+            return self.params(self.config(self.starts[0])) if any(self.starts) else {}
         except UserError:
             return {}
 

@@ -8,19 +8,19 @@ from typing import Any
 from amc.evaluation.temperature import TEMPERATURE_FRAMES
 from amc.training.spec import TrainingSpec
 
-_PAPER_SHARE = 0.7
+_DEFAULT_SHARE = 0.7
 """Of the time, for trial 0, which is never pruned and should finish."""
 _TEST_SHARE = 0.15
 _FEWEST_EPOCHS = 4
 """Fewer would leave nothing to prune, so epochs are shortened instead."""
 _FEWEST_SCORED = 256
-_WRITING_SECONDS = 12.0
+_WRITING_SECONDS = 3.5
 _UNMEASURED = 1e9
 
 
 @dataclass(frozen=True, kw_only=True)
 class Capacity:
-    """What a worker measured, with the paper's configuration in each of its lanes."""
+    """What a worker measured, with the strategy's first example in each of its lanes."""
 
     device: str
     node: str = field(default_factory=socket.gethostname)
@@ -33,11 +33,6 @@ class Capacity:
     """Frames per second of a trial's validation and of the winner's test, each with the device to itself."""
     start_seconds: float = 0.0
     """What a trial takes to start."""
-
-    @property
-    def measured(self) -> bool:
-        """Speeds are measured only under `--time`."""
-        return self.train_speed != _UNMEASURED
 
     @property
     def validation_cost(self) -> float:
@@ -63,26 +58,26 @@ class Plan:
         return TrainingSpec(model=model, config=config, seed=seed, **lengths)
 
     def fitted(self, seconds: float, capacity: Capacity, batch_size: int) -> "Plan":
-        """As much of this plan as lets the paper's configuration finish, and be tested, within `seconds`."""
+        """As much of this plan as lets the default configuration finish, and be tested, within `seconds`."""
         if seconds == math.inf:
             return self
-        scored = self.scored_within(seconds, capacity, _TEST_SHARE)
+        scored = self.scored_within(_TEST_SHARE * seconds * capacity.lanes, seconds, capacity)
         available = seconds - scored.closing_seconds(capacity, 1) - capacity.start_seconds
-        affordable = _PAPER_SHARE * available / self._epoch_seconds(capacity)
+        affordable = _DEFAULT_SHARE * available / self._epoch_seconds(capacity)
         epochs = min(self.epochs, max(_FEWEST_EPOCHS, int(affordable)))
         share = min(1, affordable / epochs)
         epoch_frames = min(self.epoch_frames, max(batch_size, int(share * self.epoch_frames)))
         val_frames = min(scored.val_frames, max(_FEWEST_SCORED, int(share * self.val_frames)))
         return Plan(epochs, epoch_frames, val_frames, scored.test_frames)
 
-    def scored_within(self, seconds: float, capacity: Capacity, val_share: float) -> "Plan":
-        """With no more frames in the test, and in one validation, than their shares of `seconds` allow."""
-        speeds = val_share * capacity.val_speed, _TEST_SHARE * capacity.score_speed
-        val, test = (max(_FEWEST_SCORED, int(seconds * speed)) for speed in speeds)
+    def scored_within(self, val_seconds: float, seconds: float, capacity: Capacity) -> "Plan":
+        """With no more frames in a validation than `val_seconds` allow, nor in the test than its share of `seconds`."""
+        counts = val_seconds * capacity.val_speed / capacity.lanes, _TEST_SHARE * seconds * capacity.score_speed
+        val, test = (max(_FEWEST_SCORED, int(count)) for count in counts)
         return replace(self, val_frames=min(self.val_frames, val), test_frames=min(self.test_frames, test))
 
     def trial_seconds(self, capacity: Capacity, cost: float) -> float:
-        """For a trial that takes `cost` times as long as the paper's configuration."""
+        """For a trial that takes `cost` times as long as the default configuration."""
         return capacity.start_seconds + self.epochs * self._epoch_seconds(capacity) * cost
 
     def closing_seconds(self, capacity: Capacity, cost: float) -> float:

@@ -5,10 +5,9 @@ of its own, in memory, which is told what the search's trials of that model scor
 """
 
 import itertools
-import json
 import random
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 
 import optuna
@@ -17,7 +16,7 @@ from optuna.trial import TrialState
 
 from amc.errors import UserError
 from tune.spaces.space import Params, Space
-from tune.study.records import Record
+from tune.study.records import Record, config_key
 from tune.study.study import STATES
 
 _RANDOM_TRIALS = 6
@@ -29,10 +28,6 @@ _UNGUIDED_EVERY = 3
 _GUIDED_DRAWS, _NEAR_DRAWS, _RANDOM_DRAWS, _SAMPLER_DRAWS = 8, 24, 500, 100
 
 
-def config_key(config: Params) -> str:
-    return json.dumps(config, sort_keys=True)
-
-
 class Proposer:
     def __init__(self, space: Space, seed: int, sampler: BaseSampler | None = None) -> None:
         """A user's `sampler` makes every draw. Otherwise they depend on the seed and the records alone."""
@@ -42,13 +37,23 @@ class Proposer:
         self._trials: dict[int, optuna.Trial | None] = {}
         """By the record's number, its trial here until that has been told."""
 
+    def own(self, records: Sequence[Record]) -> list[Record]:
+        return [r for r in records if (r.spec.model, r.spec.init) == (self.space.model, self.space.init)]
+
+    def starts(self, records: Sequence[Record], *, default: bool = False) -> Iterator[Params]:
+        """Those that the records lack. The model's `default` configuration may count as the last."""
+        return self._new(self.own(records), self.space.starts + [{}] * default)
+
     def candidates(self, records: Sequence[Record] = ()) -> Iterator[Params]:
-        """Possible configurations that the records lack: the best known one, the sampler's favourites, random ones."""
-        space, own = self.space, [record for record in records if record.spec.model == self.space.model]
-        self._tell(own)
-        seen = {config_key(record.spec.config) for record in own}
+        """Possible configurations that the records lack: the starts, the sampler's favourites, random ones."""
+        own = self.own(records)
+        self._tell([record for record in own if not record.rung])  # Longer trials would score higher for that alone.
         draws = self._draws(own, zlib.crc32(f"{self._seed} {len(records)}".encode()))
-        for params in itertools.chain([space.start] if space.start or not space.distributions else [], draws):
+        return self._new(own, itertools.chain(self.space.starts, draws))
+
+    def _new(self, own: list[Record], options: Iterable[Params]) -> Iterator[Params]:
+        space, seen = self.space, {config_key(record.spec.config) for record in own}
+        for params in options:
             try:
                 config = space.config(params)
             except UserError:
@@ -63,7 +68,7 @@ class Proposer:
         if self._sampler:
             yield from (self._ask({}) for _ in range(_SAMPLER_DRAWS))
             return
-        ended = sum(record.status in ("complete", "pruned") for record in own)
+        ended = sum(record.status in ("complete", "pruned") and not record.rung for record in own)
         leaders = [r for r in own if r.status == "complete" and r.eligible and ended >= _RANDOM_TRIALS]
         centre = space.params(max(leaders, key=lambda r: r.val_accuracy).spec.config) if leaders else space.best_known()
         varied = sum(not distribution.single() for distribution in space.distributions.values())

@@ -94,7 +94,11 @@ def _record(trial: FrozenTrial) -> Record:
     return replace(
         Record.of_task(trial.number, attributes["task"]),
         status=next((status for status, state in STATES.items() if state == trial.state), "interrupted"),
-        history=[Evaluation(**attributes[f"epoch {epoch}"]) for epoch in sorted(trial.intermediate_values)],
+        history=[
+            # Format version 1 did not count an epoch's frames.
+            Evaluation(**{"frames": epoch * (attributes["task"]["epoch_frames"] or 0)} | attributes[f"epoch {epoch}"])
+            for epoch in sorted(trial.intermediate_values)
+        ],
         **attributes.get("end", {}),
         **attributes.get("progress", {}),
     )

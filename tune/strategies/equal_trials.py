@@ -1,4 +1,4 @@
-"""The search within one model: all trials are planned alike, and the weak ones are pruned."""
+"""A search of one model in which all trials are planned alike, and the weak ones are pruned."""
 
 import math
 from dataclasses import asdict, replace
@@ -16,12 +16,12 @@ _TRIALS_AT_LEAST = 10
 """Trials are preferred that are quick enough for this many to run to their end within `--time`."""
 
 
-class OneModel(Strategy):
+class EqualTrials(Strategy):
     """Every trial has the same seed, so that they differ in their hyperparameters and not in their luck."""
 
     def __init__(self, proposers: list[Proposer], full_plan: Plan, options: SearchOptions) -> None:
         (self._proposer,), self._full_plan, space = proposers, full_plan, proposers[0].space
-        self.examples = [full_plan.spec(space.model, space.config({}), options.seed)]
+        self.examples = [replace(full_plan.spec(space.model, space.config({}), options.seed), init=space.init)]
         self.spaces, self.shown = {space.model: space}, list(space.distributions)
         self.pruner = Pruner() if options.prune else None
 
@@ -42,9 +42,10 @@ class OneModel(Strategy):
             )
         if config is None:
             return None
-        known = bool(space.start) and space.start.items() <= config.items() and len(study.records) == 1
+        known = config in self._proposer.starts(study.records)
         baseline = DEFAULT if not study.records else BEST_KNOWN if known else None
-        return proposal(study, space, plan.spec(space.model, config, default.seed), baseline=baseline)
+        spec = replace(plan.spec(space.model, config, default.seed), init=space.init)
+        return proposal(study, space, spec, baseline=baseline)
 
     def _plan(self, study: Study, situation: Situation) -> Plan:
         full, plan = self._full_plan, stored_plan(study)
