@@ -2,7 +2,7 @@
 
 Stock Tune trains Plain under `OptunaSearch` and ASHA, on the built-in space and from the same starts, for `--minutes`.
 It has the whole recipe: augmentation, optimiser, schedule and averaging. Both sides keep the paper's graph layers,
-which are all that Plain has. Our search then gets `--share` of that time. Each side's best on validation is scored on test.
+which are all that Plain has. Our search then gets `--share` of that time. Each side's best on validation is tested.
 """
 
 import json

@@ -23,9 +23,9 @@ from amc.models.own import remember
 from amc.system.memory import keep_freed_memory
 from amc.training.averaging import Average
 from amc.training.checkpoint import Checkpoint, State, Tensors
-from amc.training.clock import Clock
 from amc.training.gpu.fast_path import FastPath
 from amc.training.gpu.lane import Lane
+from amc.training.optimizers.clock import Clock
 from amc.training.peers import ALONE, PEER_TIMEOUT, PeerLostError, Peers
 from amc.training.report import Evaluation, Outcome, Report, best_of
 from amc.training.spec import TrainingSpec

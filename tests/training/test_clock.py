@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 from amc.storage import Folder
 from amc.training import loop
 from amc.training.checkpoint import Checkpoint
-from amc.training.clock import Clock
 from amc.training.gpu.lane import Lane
+from amc.training.optimizers.clock import Clock
 from amc.training.spec import Allowance
 
 
