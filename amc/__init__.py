@@ -14,6 +14,7 @@ _HOMES = {
     "UserError": "amc.errors",
     "evaluate": "amc.evaluation.evaluate",
     "export": "amc.deploy.export",
+    "identify": "amc.deploy.identify",
     "predict": "amc.deploy.predict",
     "train": "amc.commands.train",
 }

@@ -11,7 +11,19 @@ from tyro.conf import Positional
 
 import amc
 from amc import cli
-from amc.options import Code, Count, Input, ModelDir, Number, Options, Out, PredictOptions, TrainOptions, text
+from amc.options import (
+    Code,
+    Count,
+    IdentifyOptions,
+    Input,
+    ModelDir,
+    Number,
+    Options,
+    Out,
+    PredictOptions,
+    TrainOptions,
+    text,
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -89,7 +101,16 @@ class Evaluate(Options):
 
 class Predict(PredictOptions):
     def run(self) -> None:
-        print(amc.predict(**vars(self)).to_string(formatters={"frames": "{:,}".format, "confidence": "{:.1%}".format}))
+        from amc.deploy.predict import tally
+
+        print(tally(self).to_string(na_rep="", formatters={"frames": "{:,}".format, "confidence": "{:.1%}".format}))
+
+
+class Identify(IdentifyOptions):
+    def run(self) -> None:
+        from amc.deploy.identify import describe, signal_table
+
+        print(describe(signal_table(self)))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -121,7 +142,8 @@ class Doctor(Options):
 
 
 def parse(words: list[str] | None = None) -> Any:
-    kinds = {kind.__name__.lower(): kind for kind in (Prepare, Synth, Info, Train, Evaluate, Predict, Export, Doctor)}
+    commands = Prepare, Synth, Info, Train, Evaluate, Predict, Identify, Export, Doctor
+    kinds = {kind.__name__.lower(): kind for kind in commands}
     listing = "\n".join(f"  {name:10}{str(getdoc(kind)).partition('.')[0]}" for name, kind in kinds.items())
     parser = ArgumentParser("amc", "amc COMMAND ...", listing, formatter_class=RawDescriptionHelpFormatter)
     parser.add_argument("command", choices=kinds, metavar="COMMAND")

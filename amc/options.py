@@ -31,6 +31,9 @@ Input = Annotated[Any, text("DATASET")]
 Out = Annotated[Any, text("DIR")]
 Code = Annotated[Any, text("FILE.py"), arg(help="The file of a model of your own, if this machine has not run it.")]
 ModelDir = Annotated[Any, Positional, text("MODEL_DIR"), arg(help="A run, its best/ folder, or general.")]
+Capture = Annotated[
+    Any, Positional, text("RECORDING"), arg(help="SigMF, WAV, a raw capture, or a folder or archive of them.")
+]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -105,6 +108,8 @@ class ModelRecipe(Recipe):
     """Percentages of training, validation and test."""
     split_seed: Number = 0
     """The seed of the split."""
+    impair: Annotated[bool, IDENTITY] = False
+    """Train and validate under the carrier and clock offsets, phase noise and echoes of real radios."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -120,23 +125,40 @@ class TrainOptions(Placement, ModelRecipe):
 
 
 @dataclass(frozen=True, kw_only=True)
-class PredictOptions(Options):
-    """Classify each frame of a capture, or of a folder of captures."""
-
-    model_dir: ModelDir
-    recording: Annotated[Any, Positional, text("RECORDING")]
-    """SigMF, WAV, a raw capture, or a folder or archive of them."""
-    out: Annotated[Any, text("FILE.parquet|FILE.csv")]
-    resample: Annotated[Any, text("RATIO")] = 1
-    """The model's samples per symbol over the capture's, such as 8/100."""
-    hop: Count = None
-    """Samples from frame to frame. By default frames do not overlap."""
+class CaptureOptions(Options):
+    out: Annotated[Any, text("FILE.parquet|FILE.csv")] = None
+    """Write the table."""
+    annotations: Annotated[Any, text("NEW.sigmf-meta")] = None
+    """Also write SigMF. For several recordings, give a folder."""
+    front_end: tuple[str, ...] | None = None
+    """Some of gate,centre,resample, or none for the bare frames. By default as the model was trained."""
     sample_format: SampleFormat | None = None
     """Of raw captures. By default their extension tells."""
     layout: Literal["real", "interleaved"] | None = None
     """What a WAV file with one channel holds: a real signal, or I and Q in turn."""
-    annotations: Annotated[Any, text("NEW.sigmf-meta")] = None
-    """Also write SigMF. For several recordings, give a folder."""
     code: Code = None
     device: Literal["auto", "cpu", "gpu"] = "auto"
     """auto takes a GPU if torch can compute on one."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class PredictOptions(CaptureOptions):
+    """Classify each frame of a capture, or of a folder of captures."""
+
+    model_dir: ModelDir
+    recording: Capture
+    resample: Annotated[Any, text("RATIO")] = 1
+    """The model's samples per symbol over the capture's, such as 8/100."""
+    hop: Count = None
+    """Samples from frame to frame. By default frames do not overlap."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class IdentifyOptions(CaptureOptions):
+    """Find the signals of a capture, and name their modulations."""
+
+    recording: Capture
+    model: Annotated[Any, text("MODEL_DIR")] = "general"
+    """A run, or its best/ folder."""
+    plot: Annotated[Any, text("FILE.png")] = None
+    """Draw a spectrogram with the signals boxed and named."""

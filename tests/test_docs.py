@@ -14,6 +14,7 @@ import pytest
 from helpers import toy_cells, write_pickle
 
 from amc import cli
+from bench.identify import example
 from tune import options
 from tune.spaces.parser import read_spaces
 
@@ -49,6 +50,7 @@ def home(ray_up, tmp_path_factory):
         archive.add(write_pickle(folder / "toy.pkl", toy_cells(40)), "RML2016.10a_dict.pkl")
     for name in ("capture.cf32", "captures/a.cf32"):
         np.exp(0.3j * np.pi * np.arange(1000)).astype(np.complex64).tofile(folder / name)
+    example(folder / "five.cs8")
     shutil.copytree(ROOT / "examples", folder / "examples")
     return folder
 

@@ -17,7 +17,7 @@ from amc.data.prepare import Location, open_dataset
 from amc.data.sharing import share
 from amc.data.splits import Split
 from amc.errors import UserError
-from amc.models import configure, own, parse_settings, short_name
+from amc.models import configure, impaired, own, parse_settings, short_name
 from amc.models.classifier import DESCRIPTION, GENERAL, Classifier, is_whole, model_folder, weights_digest
 from amc.models.fine_tuning import check_unseen, fine_tuning_settings
 from amc.options import TrainOptions
@@ -49,7 +49,7 @@ def train(model: str, data: Location | Data | Dataset, out: Location, **keywords
     """
     options = TrainOptions(model=model, data=data, out=f"{out}-again", **keywords)
     model, split, folder = own.adopt(model), Split.parse(options.split, options.split_seed), Folder.at(out)
-    settings = fixed = parse_settings(model, options.settings or {})
+    settings = fixed = parse_settings(model, impaired(options.settings, options.impair))
     if stored := options.init and Classifier.load(options.init):
         settings = fine_tuning_settings(stored, model, fixed, options.init)
     with cluster.session(options.address), ExitStack() as stack:

@@ -113,6 +113,7 @@ class Dataset:
             "fingerprint": self.fingerprint,
             **{key: self.manifest[key] for key in ("name", "synthetic", "length", "duplicates", "set_aside")},
             **{key: self.manifest.get(key) for key in ("grouped_by", "understood", "sample_rate", "frequency")},
+            "front_end": self.manifest.get("front_end"),
         }
 
     def verify(self) -> None:

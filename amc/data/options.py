@@ -38,6 +38,8 @@ class Reading:
     """Of raw captures, whatever their extension says."""
     sample_rate: float | None = None
     """In Hz, to resample captures to. By default the lowest, if classes differ in it; 0 leaves them as they are."""
+    front_end: tuple[str, ...] | None = None
+    """What is done to the signals of captures: some of gate,centre,resample, or none. By default what they need."""
 
     def __post_init__(self) -> None:
         if self.sample_rate is not None and not 0 <= self.sample_rate < math.inf:

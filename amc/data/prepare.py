@@ -18,6 +18,7 @@ from amc.data.selection import subset
 from amc.data.shards import write_dataset
 from amc.data.sharing import download, fetch, publish
 from amc.data.source import Source
+from amc.dsp.front_end.feeding import parse_steps
 from amc.errors import UserError
 from amc.storage import Folder
 from amc.system.cache import cache_folder, digest, exclusive
@@ -99,6 +100,7 @@ def _refuse_settled(reading: Reading, dataset: Dataset, location: Folder) -> Non
     unmet = {
         "--group": reading.group not in (None, dataset.manifest.get("group")),
         "--split-key": reading.split_key and (reading.split_key == NONE) != (dataset.sides is None),
+        "--front-end": reading.front_end and [*parse_steps(reading.front_end)] != (dataset.info()["front_end"] or []),
         "--sample-rate": reading.sample_rate and reading.sample_rate != dataset.manifest.get("sample_rate"),
     }
     for option in filter(unmet.get, unmet):

@@ -59,7 +59,7 @@ def write_dataset(source: Source, out: Path, origin: dict[str, Any], *, by_conte
             "classes": classes,
             "snrs": snr_levels(binned(snrs)),
             **facts,
-            **{name: getattr(source, name) for name in ("understood", "sample_rate", "frequency")},
+            **{name: getattr(source, name) for name in ("understood", "sample_rate", "frequency", "front_end")},
             "shards": files,
             "checksums": {file: checksums[file] for file in files} | {INDEX: _write_table(out / INDEX, index)},
             **origin,

@@ -38,6 +38,8 @@ class Source:
     sample_rate: float | None = None
     frequency: float | None = None
     """In Hz, where the source says and all its frames agree."""
+    front_end: Sequence[str] | None = None
+    """The steps by which its frames were made from captures, if any were needed or asked for."""
     parts: Sequence[tuple[int, Callable[[], Frames]]]
     """A number of frames, and a picklable function that loads them in a Ray task. Each becomes a shard."""
 

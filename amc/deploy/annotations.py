@@ -50,23 +50,14 @@ class Annotated:
     def _beside(self) -> bool:
         return self.source.data is not None and self.data.resolve() == self.source.data.resolve()
 
-    def write(self, file: Path, answers: Iterable[Answers], classes: list[str]) -> None:
-        """As the answers come, into `file`, which is to become `meta`."""
+    def write(self, file: Path, notes: Iterable[dict[str, Any]]) -> None:
+        """As the annotations come, into `file`, which is to become `meta`."""
         metadata: dict[str, Any] = {"captures": []} | self.source.metadata
         earlier = sorted(metadata.pop("annotations", ()), key=_start)
         if "core:dataset" in metadata["global"]:
             metadata["global"] = metadata["global"] | {"core:dataset": self.data.name}
         offset = metadata["global"].get("core:offset", 0)
-        ours = (
-            {
-                "core:sample_start": offset + run.start,
-                "core:sample_count": run.end - run.start,
-                "core:label": classes[run.label],
-                "core:generator": "amc-search",
-                "core:comment": f"confidence {run.confidence / run.frames:.3f}",
-            }
-            for run in _runs(answers)
-        )
+        ours = (note | {"core:sample_start": offset + _start(note)} for note in notes)
         with file.open("w") as out:
             out.write(json.dumps(metadata, indent=2).removesuffix("\n}") + ',\n  "annotations": [')
             for number, note in enumerate(heapq.merge(earlier, ours, key=_start)):
@@ -83,6 +74,24 @@ class Annotated:
             shutil.copyfile(self.source.data, self.data)
         elif not self._beside:
             self.data.symlink_to(os.path.relpath(self.source.data.resolve(), self.data.parent.resolve()))
+
+
+def new_recordings(found: list[Recording], target: Path, several: bool) -> dict[str, Annotated]:
+    """By name. For `several`, `target` is a folder."""
+    metas = [target / f"{each.name.removesuffix('.sigmf-meta')}.sigmf-meta" if several else target for each in found]
+    return {each.name: Annotated(each, meta) for each, meta in zip(found, metas, strict=True)}
+
+
+def annotation(start: int, samples: int, label: str, confidence: float) -> dict[str, Any]:
+    place = {"core:sample_start": start, "core:sample_count": samples}
+    return place | {"core:label": label, "core:generator": "amc-search", "core:comment": f"confidence {confidence:.3f}"}
+
+
+def of_runs(answers: Iterable[Answers], classes: list[str]) -> Iterator[dict[str, Any]]:
+    """An annotation for each run of frames of one class. Frames with no signal get none."""
+    for run in _runs(answers):
+        if run.label < len(classes):
+            yield annotation(run.start, run.end - run.start, classes[run.label], run.confidence / run.frames)
 
 
 def _start(note: dict[str, Any]) -> int:

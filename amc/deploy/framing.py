@@ -1,19 +1,23 @@
 """Cutting a recording of any length into frames, a bounded piece at a time."""
 
 import math
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, replace
 from fractions import Fraction
 from itertools import pairwise
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
-from amc.data.formats.captures.filters import MOST_PHASES, Resampled, nearest_ratio
-from amc.data.formats.captures.recording import Read, Recording
+from amc.data.formats.captures.recording import Recording
+from amc.dsp.front_end.feeding import Feeding
+from amc.dsp.front_end.finding import FEWEST_SAMPLES, find_signals
+from amc.dsp.front_end.signal import LINE, Signal
+from amc.dsp.front_end.tuning import MOST_PHASES, Tuned, nearest_ratio
 from amc.errors import UserError
 
 PIECE_SAMPLES = 2**20
+_SPUR = 0.1
+"""A bare carrier with less than this of the strongest signal's power is the receiver's own."""
 
 
 def parse_ratio(ratio: str | float | Fraction) -> Fraction:
@@ -32,51 +36,76 @@ def parse_ratio(ratio: str | float | Fraction) -> Fraction:
 
 @dataclass(frozen=True, kw_only=True)
 class Piece:
-    """Some frames of an unbroken stretch of a recording."""
+    """Some rows of the table, from an unbroken stretch of a recording."""
 
     recording: str
-    read: Read
-    stretch: range
-    """In the recording's samples."""
+    bare: Tuned
     places: range
-    """Where the frames start, in resampled samples from the stretch's start."""
+    """Where the rows start in `bare`."""
     length: int
-    ratio: Fraction
+    signals: tuple[tuple[Signal, Tuned], ...] = ()
+    """The strongest first."""
+    gated: bool = False
+    """Whether rows outside those have no frame."""
 
     def bounds(self) -> tuple[np.ndarray, np.ndarray]:
-        """Where each frame starts and ends, in the recording's samples."""
+        """Where each row starts and ends, in the recording's samples."""
         places = np.arange(self.places.start, self.places.stop, self.places.step)
-        up, down = self.ratio.as_integer_ratio()
-        return self.stretch.start + places * down // up, self.stretch.start + (places + self.length) * down // up
+        (up, down), first = self.bare.ratio.as_integer_ratio(), self.bare.stretch.start
+        return first + places * down // up, first + (places + self.length) * down // up
 
     def frames(self) -> np.ndarray:
         """(frames, 2, length), the same wherever the pieces were divided."""
-        count = self.places[-1] - self.places[0] + self.length
-        samples = Resampled(self._finite, self.stretch, self.ratio)(self.places[0], count)
-        windows = sliding_window_view(np.stack([samples.real, samples.imag]), self.length, axis=1)
-        return windows[:, :: self.places.step].transpose(1, 0, 2).astype(np.float32, "C")
+        parts = [tuned.frames(starts, self.length) for tuned, starts in self._plan()[0] if len(starts)]
+        return np.concatenate(parts) if parts else np.empty((0, 2, self.length), np.float32)
 
-    def _finite(self, start: int, count: int) -> np.ndarray:
-        samples = self.read(start, count)
-        if not (finite := np.isfinite(samples)).all():
-            raise UserError(
-                f"Sample {start + finite.argmin():,} of {self.recording} is NaN or infinite. "
-                "If the capture is raw and not damaged, it has another format: give --sample-format."
-            )
-        return samples
+    def frame_numbers(self) -> np.ndarray:
+        """For each row, its place in `frames`; -1 if it has no signal."""
+        return self._plan()[1]
+
+    def _plan(self) -> tuple[list[tuple[Tuned, np.ndarray]], np.ndarray]:
+        start, end = self.bounds()
+        numbers, sources = np.full(len(start), -1), list[tuple[Tuned, np.ndarray]]()
+        for signal, tuned in (*self.signals, *[(None, self.bare)] * (not self.gated)):
+            rows = numbers < 0
+            if signal:
+                rows &= signal.covers(start, end) >= np.minimum(end - start, signal.busy) / 2
+            starts = self.places.start + self.places.step * np.flatnonzero(rows)
+            if signal and tuned.ratio != self.bare.ratio:  # A row gets the frame around it, within the signal.
+                scale, step = float(tuned.ratio), max(1, self.length // 4)
+                first, last = ((each - tuned.stretch.start) * scale for each in (signal.start, signal.stop))
+                around = ((start + end)[rows] / 2 - tuned.stretch.start) * scale - self.length / 2
+                starts = np.minimum(np.maximum(around // step * step, first), last - self.length)
+                starts = starts.clip(0, len(tuned) - self.length).astype(int)
+            starts, which = np.unique(starts, return_inverse=True)
+            numbers[rows] = sum(len(earlier) for _, earlier in sources) + which
+            sources.append((tuned, starts))
+        return sources, numbers
 
 
-def pieces(recording: Recording, length: int, hop: int, ratio: Fraction) -> Iterator[Piece]:
-    """No frame spans a break, and a tail that fills no frame is dropped."""
-    count = max(1, PIECE_SAMPLES // max(length, hop, math.ceil(hop / ratio)))
+def pieces(
+    recording: Recording, length: int, hop: int, ratio: Fraction, feeding: Feeding, steps: Collection[str]
+) -> Iterator[Piece]:
+    """No frame spans a break, and a tail that fills no frame is dropped. `steps` are those of the front end."""
+    count, read = max(1, PIECE_SAMPLES // max(length, hop, math.ceil(hop / ratio))), recording.finite()
     for start, stop in pairwise(recording.edges):
-        places = range(0, math.floor((stop - start) * ratio) - length + 1, hop)
+        bare = Tuned(read, range(start, stop), ratio)
+        found = _signals(bare) if steps else []
+        spans = np.array([(signal.start, signal.stop) for signal in found]).reshape(-1, 2)
+        gated = "gate" in steps and (stop - start >= FEWEST_SAMPLES or not read(start, stop - start).any())
+        places = range(0, len(bare) - length + 1, hop)
         for first in range(0, len(places), count):
-            yield Piece(
-                recording=recording.name,
-                read=recording.read,
-                stretch=range(start, stop),
-                places=places[first : first + count],
-                length=length,
-                ratio=ratio,
-            )
+            piece = Piece(recording=recording.name, bare=bare, places=places[first : first + count], length=length)
+            begins, ends = piece.bounds()
+            signals = []
+            for signal in (found[n] for n in np.flatnonzero((spans[:, 0] < ends[-1]) & (spans[:, 1] > begins[0]))):
+                beside = [found[n] for n in np.flatnonzero((spans[:, 0] < signal.stop) & (spans[:, 1] > signal.start))]
+                tuned = feeding.tuned(read, bare.stretch, signal, steps, beside)
+                resampled = "resample" in steps and len(tuned) >= length
+                signals.append((signal, tuned if resampled else replace(tuned, ratio=ratio)))
+            yield replace(piece, signals=tuple(signals), gated=gated)
+
+
+def _signals(bare: Tuned) -> list[Signal]:
+    found = sorted(find_signals(bare.read, bare.stretch), key=lambda signal: -signal.power)
+    return [signal for signal in found if signal.bandwidth > LINE or signal.power > _SPUR * found[0].power]

@@ -30,8 +30,14 @@ class Predictor:
         self._copies = [copy.deepcopy(classifier).to(device).eval() for _ in range(threads)]
 
     def __call__(self, frames: np.ndarray) -> Result:
-        """A frame's gain does not matter."""
-        predicted, confidence = np.empty(len(frames), np.int64), np.empty(len(frames), np.float32)
+        chances = self.probabilities(frames)
+        return chances.argmax(1), chances.max(1)
+
+    def probabilities(self, frames: np.ndarray) -> np.ndarray:
+        """(frames, classes). A frame's gain does not matter."""
+        chances = np.empty((len(frames), len(self._copies[0].classes)), np.float32)
+        if not len(frames):
+            return chances
         threads = len(self._copies)
         count = threads * math.ceil(len(frames) / (threads * self._size))  # so that the threads end together
         batches = iter(list(spans(len(frames), math.ceil(len(frames) / count))))
@@ -42,11 +48,11 @@ class Predictor:
                 iq = torch.from_numpy(frames[span]).to(self._device)
                 if not classifier.config.normalize:
                     iq = unit_power(iq) * classifier.level
-                confidence[span], predicted[span] = (part.cpu() for part in classifier(iq).softmax(1).max(1))
+                chances[span] = classifier(iq).softmax(1).cpu()
 
         with one_thread(), ThreadPoolExecutor(threads) as pool:
             try:
                 list(pool.map(work, self._copies))
             finally:
                 list(batches)  # An interruption leaves the threads nothing more to take.
-        return predicted, confidence
+        return chances

@@ -47,9 +47,8 @@ def classify_on_ray(classifier: Classifier, pieces: list[Piece], device: torch.d
             if row["problem"]:
                 raise UserError(row["problem"])
             answers = np.frombuffer(row["answers"], np.float32).reshape(2, -1)
-            for predicted, confidence in np.split(
-                answers, np.cumsum([len(p.places) for p in group[:-1]], dtype=int), 1
-            ):
+            counts = [piece.frame_numbers().max() + 1 for piece in group[:-1]]
+            for predicted, confidence in np.split(answers, np.cumsum(counts, dtype=int), 1):
                 yield predicted.astype(np.int64), confidence
 
 

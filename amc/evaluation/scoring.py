@@ -50,6 +50,7 @@ class Predictions:
     temperature: float
     level: float
     """These two are the classifier's."""
+    robustness: dict[str, list] | None = None
 
     @property
     def scores(self) -> Scores:

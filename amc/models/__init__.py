@@ -6,7 +6,7 @@ from typing import Any, get_args
 from pydantic import ValidationError
 
 from amc.errors import UserError, unknown
-from amc.models.base import Config, Network
+from amc.models.base import FIELD_CONDITIONS, Config, Network
 from amc.models.networks import MODELS as MODELS
 from amc.models.own import is_own, own_network
 
@@ -45,6 +45,11 @@ def typed_settings(models: Sequence[str], settings: Mapping[str, Any]) -> dict[s
     """`parse_settings` for several models, of which at least one must have each hyperparameter."""
     owners = {name: model for model in models for name in network_class(model).Config.model_fields}
     return {name: parse_settings(owners.get(name, models[0]), {name: value})[name] for name, value in settings.items()}
+
+
+def impaired(settings: Mapping[str, Any] | None, wanted: bool) -> dict[str, Any]:
+    """For `--impair`, which `settings` override."""
+    return (FIELD_CONDITIONS | {"impair_validation": True} if wanted else {}) | dict(settings or {})
 
 
 def settings_for(model: str, settings: Mapping[str, Any]) -> dict[str, Any]:

@@ -10,6 +10,8 @@ IMPAIRMENTS = ("carrier_offset", "clock_offset", "phase_noise", "echo", "added_n
 """The augmentations that do what a channel or a receiver does."""
 AUGMENTATIONS: dict[str, Any] = {"flip": False, "rotate": "none", "shift": 0.0} | dict.fromkeys(IMPAIRMENTS, 0.0)
 """The hyperparameter of each, with the value that leaves it out."""
+FIELD_CONDITIONS: dict[str, Any] = {"carrier_offset": 0.02, "clock_offset": 0.1, "phase_noise": 0.01, "echo": 0.3}
+"""What `--impair` does to training and validation frames."""
 STRONG_RECIPE: dict[str, Any] = {"rotate": "any", "shift": 0.5, "label_smoothing": 0.1, "averaging": 0.1}
 
 
@@ -58,6 +60,8 @@ class Config(BaseModel):
     """Give half of the training frames two echoes, of up to this share of their amplitude."""
     added_noise: float = Field(0.0, ge=0, le=10)
     """Add white noise to half of the training frames, of a tenth of this share of their amplitude up to all of it."""
+    impair_validation: bool = False
+    """Validate under `FIELD_CONDITIONS`, with the same draws in every training."""
     averaging: float = Field(0.0, ge=0, le=1)
     """Validate and keep an average of the weights over about this share of the steps so far."""
     min_train_snr: float | None = None

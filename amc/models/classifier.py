@@ -10,6 +10,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from amc.dsp.front_end.feeding import Feeding
 from amc.errors import DamagedError, StorageError, UserError
 from amc.models import configure, network_class
 from amc.models.layers.common import unit_power
@@ -37,6 +38,7 @@ class Classifier(nn.Module):
         """Divides the logits, so that their softmax is calibrated."""
         self.level = 1.0
         """The RMS amplitude of a typical frame of that dataset."""
+        self.feeding = Feeding()
 
     @cached_property
     def parameter_count(self) -> int:
@@ -88,6 +90,7 @@ class Classifier(nn.Module):
             "level": self.level,
             "temperature": self.temperature,
             "trained_on": self.trained_on,
+            "signals": self.feeding.description(),
         }
         folder.write_json(DESCRIPTION, description)
 
@@ -102,6 +105,7 @@ class Classifier(nn.Module):
         try:
             classifier = cls(with_code(saved["model"], code), saved["config"], saved["length"], saved["classes"])
             classifier.trained_on = saved["trained_on"]
+            classifier.feeding = Feeding(**saved.get("signals", {}))
             classifier.temperature, classifier.level = float(saved["temperature"]), float(saved["level"])
         except (KeyError, TypeError, ValueError, AttributeError):
             raise UserError(f"{folder / DESCRIPTION} is damaged.") from None

@@ -19,7 +19,7 @@ def run_report(run: Run, *more: Table | Picture) -> Document:
     parts: list[Table | Picture] = [Table("winner", title, run.comparison().rename_axis(" ").reset_index())]
     if run.finished:
         parts += [*scores.accuracy_by_snr({"accuracy": run}), scores.confusion_by_band(run)]
-        parts += scores.recall_by_class({"recall": run})
+        parts += [*scores.recall_by_class({"recall": run}), *scores.robustness({"accuracy": run})]
     parts += [*([learning_curves(run)] if len(run.history) else []), *more]
     if len(failed := run.trials[run.trials.status == "failed"]):
         parts.append(Table("failures", "Failed trials", failed[["trial", "error"]]))

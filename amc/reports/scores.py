@@ -6,9 +6,10 @@ from functools import partial
 
 import numpy as np
 import pandas as pd
+from matplotlib.ticker import PercentFormatter
 
 from amc.reports.document import Picture, Table
-from amc.reports.plotting import lines, panels
+from amc.reports.plotting import colour, label, lines, panels
 from amc.reports.text import for_matplotlib
 from amc.runs.run import HIGH_SNR, Run
 
@@ -17,6 +18,7 @@ _BANDS = {
     f"0 to under {HIGH_SNR} dB": (0, HIGH_SNR),
     f"{HIGH_SNR} dB and above": (HIGH_SNR, math.inf),
 }
+_FAULTS = {"carrier_offset": "carrier offset (cycles per sample)", "rate_error": "error of the rate"}
 _MOST_LABELS, _LONGEST_LABEL = 40, 14
 
 
@@ -30,6 +32,33 @@ def accuracy_by_snr(runs: Mapping[str, Run]) -> list[Table | Picture]:
     picture = Picture("accuracy_by_snr", "Accuracy by SNR", figure)
     frame = pd.DataFrame(curves).rename_axis("SNR (dB)").reset_index(allow_duplicates=True)
     return [picture, Table("accuracy_by_snr", "Accuracy by SNR", frame, dict.fromkeys(curves, ".1%"), on_page=False)]
+
+
+def robustness(runs: Mapping[str, Run]) -> list[Table | Picture]:
+    """Nothing for runs of format version 1."""
+    if not (tables := {name: run.robustness for name, run in runs.items() if run.folder.has("robustness.parquet")}):
+        return []
+    figure, grid = panels(2, 2, (4.6, 3.2))
+    for axes, (fault, title) in zip(grid, _FAULTS.items(), strict=True):
+        label(axes, title, "test accuracy")
+        curves = [table[table.fault == fault] for table in tables.values()]
+        drawn = [
+            axes.plot(c.amount, c.accuracy, "o-", color=colour(n), markersize=3.5)[0] for n, c in enumerate(curves)
+        ]
+        axes.set_ylim(0, 1.02)
+    grid[1].xaxis.set_major_formatter(PercentFormatter(1, 0))
+    if len(tables) > 1:
+        grid[1].legend(drawn, [for_matplotlib(name) for name in tables], frameon=False, fontsize=8)
+    frame = pd.DataFrame({name: table.set_index(["fault", "amount"]).accuracy for name, table in tables.items()})
+    count, title = min(table.frames[0] for table in tables.values()), "Accuracy against carrier offset and rate error"
+    return [
+        Picture(
+            "robustness", title, figure, f"On {count} test frames, from the upper half of the SNRs if there are any."
+        ),
+        Table(
+            "robustness", title, frame.reset_index(allow_duplicates=True), dict.fromkeys(tables, ".1%"), on_page=False
+        ),
+    ]
 
 
 def recall_by_class(runs: Mapping[str, Run]) -> list[Table]:

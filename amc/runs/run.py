@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from amc.models.classifier import Classifier
 
 SUMMARY, ABOUT = "summary.json", "about.json"
-TABLES = "trials", "history", "by_snr", "confusion", "predictions"
+TABLES = "trials", "history", "by_snr", "confusion", "predictions", "robustness"
 HIGH_SNR = 10
 _MOST_RECALLS = 24
 
@@ -65,7 +65,7 @@ class Run:
             return int(self.summary["best_trial"])
         return int(self.contenders.val_accuracy.idxmax()) if len(self.contenders) else None
 
-    trials, history, by_snr, confusion, predictions = map(_table, TABLES)
+    trials, history, by_snr, confusion, predictions, robustness = map(_table, TABLES)
 
     @cached_property
     def by_class(self) -> pd.DataFrame:

@@ -114,11 +114,13 @@ def _front(records: Sequence[TrialRecord]) -> set[int]:
 
 
 def write_predictions(folder: Folder, test: Predictions) -> None:
-    """predictions.parquet, by_snr.parquet and confusion.parquet."""
+    """predictions.parquet, by_snr.parquet, robustness.parquet and confusion.parquet."""
     names, count = pa.array(test.classes), len(test.classes)
     frames = {"id": test.id, "snr": test.snr, "true": names.take(test.true), "predicted": names.take(test.predicted)}
     write_table(folder, "predictions", frames | {"confidence": test.confidence, "group": test.group})
     write_table(folder, "by_snr", test.by_snr())
+    if test.robustness:
+        write_table(folder, "robustness", test.robustness)
 
     snrs, level = np.unique(test.snr_bin, return_inverse=True)
     cells, counts = np.unique((level * count + test.true) * count + test.predicted, return_counts=True)

@@ -2,7 +2,7 @@
 
 import platform
 from collections.abc import Callable
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from importlib.metadata import version
 from typing import Any
 
@@ -14,7 +14,9 @@ from amc.data.dataset import Dataset
 from amc.data.source import Ids
 from amc.data.splits import sides, thin
 from amc.data.splits.balance import unbalanced, weighs_classes
+from amc.dsp.front_end.feeding import Feeding
 from amc.errors import UserError
+from amc.evaluation.robustness import robustness
 from amc.evaluation.scoring import Predictions, predict_frames
 from amc.evaluation.temperature import fit_confidence
 from amc.models.classifier import Classifier
@@ -25,6 +27,8 @@ from amc.training.checkpoint import Checkpoint
 from amc.training.harmless import describe_merging, merging_transforms
 from amc.training.loop import untrained
 from amc.training.spec import TrainingSpec
+
+_MEASURED_FRAMES = 32
 
 
 def load_winner(spec: TrainingSpec, checkpoint: Checkpoint, dataset: Dataset) -> Classifier:
@@ -48,7 +52,8 @@ def score_on_test(spec: TrainingSpec, checkpoint: Checkpoint, feed: Feed, frames
     """The only place where a run reads test frames."""
     parts, classifier = feed.split(spec.split), load_winner(spec, checkpoint, feed.dataset)
     fit_confidence(classifier, feed, thin(parts["val"], spec.val_frames or len(parts["val"])))
-    return predict_frames(classifier, feed, thin(parts["test"], frames or len(parts["test"])))
+    test = predict_frames(classifier, feed, thin(parts["test"], frames or len(parts["test"])))
+    return replace(test, robustness=robustness(classifier, feed, test.id))
 
 
 def write_winner(
@@ -66,9 +71,10 @@ def write_winner(
     spec = winner.spec
     classifier = load_winner(spec, checkpoint, dataset)
     classifier.temperature, classifier.level = test.temperature, test.level
+    parts = spec.split.ids(dataset)
+    classifier.feeding = feeding_of(dataset, parts["train"])
     classifier.save(folder / "best")
     write_predictions(folder, test)
-    parts = spec.split.ids(dataset)
     val = spec.scored(parts["val"], dataset)
     summary = {
         "model": spec.model,
@@ -103,8 +109,20 @@ def write_winner(
     return Run.open(folder.location)
 
 
+def feeding_of(dataset: Dataset, train: Ids) -> Feeding:
+    """From each class's training frames of the highest SNRs."""
+    steps = dataset.info()["front_end"]
+    if steps and "resample" in steps:
+        return Feeding(steps=steps)
+    classes = np.split(train, np.flatnonzero(np.diff(dataset.labels[train])) + 1)
+    clearest = (ids if np.isnan(dataset.snrs[ids[0]]) else ids[-len(ids) // 5 :] for ids in classes)
+    return Feeding.of_frames((dataset.frames(thin(ids, _MEASURED_FRAMES)) for ids in clearest), steps)
+
+
 def _notes(spec: TrainingSpec, dataset: Dataset, parts: dict[str, Ids]) -> list[str]:
     lines = describe_merging(merging_transforms(dataset, parts["train"]), spec.config) if spec.config["augment"] else []
+    if spec.config.get("impair_validation"):
+        lines.append("Validation frames were impaired as by real radios. Test frames were not.")
     if weighs_classes(dataset.labels, parts):
         lines.append("The classes are unbalanced, so training and validation accuracy weigh each of them equally.")
     return [began_from(spec.init), *lines] if spec.init else lines

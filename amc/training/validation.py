@@ -10,9 +10,15 @@ from torch.nn import functional as F
 
 from amc.data.batches import Feed
 from amc.data.source import Ids, spans
+from amc.dsp.draws import Draws
+from amc.dsp.signals import as_complex, as_iq
 from amc.evaluation.scoring import scoring_batch
+from amc.models.base import FIELD_CONDITIONS, Config
 from amc.models.classifier import Classifier
-from amc.system.device import is_gpu
+from amc.system.device import is_gpu, upload
+from amc.training.augmentation import impairments
+
+_DRAWN = 256
 
 
 class Validation:
@@ -30,7 +36,23 @@ class Validation:
 
     def batches(self) -> Iterator[Tensor]:
         """Frames beyond the length of `ids` are repeats."""
-        return self._feed.stream(self._pieces)
+        if not self._classifier.config.impair_validation:
+            return self._feed.stream(self._pieces)
+        return (upload(frames, self._feed.device) for frames in self._impaired())
+
+    def _impaired(self) -> Iterator[np.ndarray]:
+        """Each frame gets the same draws, whatever the size of the batches."""
+        ids, impair = np.concatenate([self.ids[:0], *self._pieces]), impairments(Config(**FIELD_CONDITIONS))
+        made, chunks = np.empty((0, 2, self._classifier.length), np.float32), iter(range(0, len(ids), _DRAWN))
+        for piece in self._pieces:
+            while len(made) < len(piece):
+                first = next(chunks)
+                x = as_complex(
+                    torch.from_numpy(self._feed.dataset.frames(np.resize(ids[first : first + _DRAWN], _DRAWN)))
+                )
+                made = np.concatenate([made, as_iq(impair.apply(x, Draws(_DRAWN, np.random.default_rng(first))))])
+            yield made[: len(piece)]
+            made = made[len(piece) :]
 
     def logits(self, iq: Tensor) -> Tensor:
         classifier, mixed = self._classifier, bool(self._heads)

@@ -22,6 +22,7 @@ from amc.errors import UserError
 from tune import search
 
 VALUES = np.random.default_rng(0).integers(-127, 128, (8, 2 * 128 * 40))
+BARE = {"front_end": ("none",)}
 
 
 def write(path, content):
@@ -195,7 +196,7 @@ def test_one_channel_is_read_either_way_that_its_error_offers(tmp_path):
 def test_two_equal_channels_are_not_taken_for_iq_unasked(tmp_path):
     for n in range(6):
         wav(tmp_path / "set" / "AB"[n // 3] / f"{n}.wav", np.stack([VALUES[n], VALUES[n]], 1))
-    real, pairs = (read(tmp_path / "set", **options)[1] for options in advice(refusal(tmp_path / "set")))
+    real, pairs = (read(tmp_path / "set", **BARE, **options)[1] for options in advice(refusal(tmp_path / "set")))
     np.testing.assert_array_equal(real[:, 0].ravel(), VALUES[:6].ravel() / 128)
     assert (pairs[:, 0] == pairs[:, 1]).all() and (real[:, 0] != real[:, 1]).any()
 
@@ -208,7 +209,9 @@ def test_receivers_name_their_files_with_the_rate_and_frequency(name, tmp_path):
     for n in range(6):
         path = tmp_path / "set" / "AB"[n // 3] / name.format(n)
         wav(path, VALUES[n].reshape(-1, 2), 250_000) if name.endswith("wav") else write(path, (VALUES[n] / 3).tobytes())
-    source = read_source(tmp_path / "set", tmp_path, amc.Reading(sample_format="cf32" if "gqrx" in name else None))
+    source = read_source(
+        tmp_path / "set", tmp_path, amc.Reading(sample_format="cf32" if "gqrx" in name else None, **BARE)
+    )
     assert (source.sample_rate, source.frequency) == (250_000, 433_920_000)
 
 
@@ -330,7 +333,7 @@ def test_captures_are_split_by_recording_or_by_time_and_searched_without_snr(ray
     for n, label in enumerate("AAAB"):
         samples = np.stack([np.full(128 * 60, n), np.arange(128 * 60)], 1)
         write(tmp_path / "set" / label / f"{n}.cfile", samples.astype("<f4").tobytes())
-    dataset = amc.open_dataset(tmp_path / "set")
+    dataset = amc.open_dataset(source := amc.Data(tmp_path / "set", amc.Reading(**BARE)))
     places = [dataset.frames(ids)[:, :, 0] for ids in Split().ids(dataset).values()]
     assert sorted(sorted(set(part[:, 0]) - {3}) for part in places) == [[0], [1], [2]]
     times = [part[part[:, 0] == 3, 1] for part in places]
@@ -341,7 +344,7 @@ def test_captures_are_split_by_recording_or_by_time_and_searched_without_snr(ray
     assert amc.evaluate(tmp_path / "run", dataset)["accuracy"] == run.summary["test_accuracy"]
 
     write(tmp_path / "set" / "B" / "new.cfile", (VALUES[0] / 128).astype("<f4").tobytes())
-    assert len(amc.open_dataset(tmp_path / "set")) > len(dataset)
+    assert len(amc.open_dataset(source)) > len(dataset)
 
 
 def test_frames_that_overlap_by_half_share_no_sample_across_a_split(ray_up, tmp_path):

@@ -20,9 +20,13 @@ from scipy.signal import resample_poly
 import amc
 from amc.data.formats.captures.recording import Recording
 from amc.deploy import framing
+from amc.deploy.predict import tally
+from amc.dsp.front_end import finding
+from amc.dsp.front_end.feeding import Feeding
 from amc.errors import UserError
 from amc.evaluation.class_names import match_classes
 from amc.evaluation.temperature import fit_temperature
+from amc.options import PredictOptions
 
 SETTINGS = {"width": 8, "filters": 4, "blocks": 0, "batch_size": 32}
 
@@ -65,9 +69,8 @@ def test_frames_are_named_at_any_gain_and_in_any_format(model, tmp_path):
     (signal.view(np.float32) * 9000).astype("<i2").tofile(tmp_path / "b.bin")
     for name, options in {"weak.cfile": {}, "b.bin": {"sample_format": "cs16"}}.items():
         pd.testing.assert_frame_equal(predicted(model, tmp_path / name, tmp_path, **options), table, atol=1e-3)
-    tally = amc.predict(model, tmp_path / "a.cf32", tmp_path / "out.csv")
+    pd.testing.assert_frame_equal(amc.predict(model, tmp_path / "a.cf32", tmp_path / "out.csv"), table)
     pd.testing.assert_frame_equal(pd.read_csv(tmp_path / "out.csv"), table, check_dtype=False)
-    assert tally.frames.to_dict() == {"DOWN": 10, "UP": 9}
 
 
 def test_a_model_of_raw_frames_gets_them_at_the_level_it_knows(toy, tmp_path):
@@ -93,7 +96,7 @@ def test_pieces_hold_the_frames_of_the_whole_resampled_capture(up, down, hop, pi
     whole = Recording(name="", data=None, edges=[0, 700], read=lambda at, n: signal[at : at + n], metadata={})
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(framing, "PIECE_SAMPLES", piece)
-        frames = np.concatenate([each.frames() for each in framing.pieces(whole, 16, hop, ratio)])
+        frames = np.concatenate([each.frames() for each in framing.pieces(whole, 16, hop, ratio, Feeding(), ())])
     expected = resample_poly(signal, up, down)[: 700 * up // down]
     expected = np.lib.stride_tricks.sliding_window_view(expected, 16)[::hop]
     np.testing.assert_allclose(frames[:, 0] + 1j * frames[:, 1], expected, atol=1e-5)
@@ -101,12 +104,13 @@ def test_pieces_hold_the_frames_of_the_whole_resampled_capture(up, down, hop, pi
 
 def test_memory_does_not_grow_with_the_capture(model, tmp_path, monkeypatch):
     monkeypatch.setattr(framing, "PIECE_SAMPLES", 2**14)
+    monkeypatch.setattr(finding, "_BLOCK_ROWS", 16)
     tones(0.15, samples=2**19).tofile(tmp_path / "a.cf32")
     tracemalloc.start()
-    tally = amc.predict(model, tmp_path / "a.cf32", tmp_path / "out.parquet")
+    counts = tally(PredictOptions(model_dir=model, recording=tmp_path / "a.cf32", out=tmp_path / "out.parquet"))
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert tally.frames.sum() == 2**14 and peak < 2**21
+    assert counts.frames.UP == 2**14 and peak < 2**21
 
 
 def test_annotations_go_to_a_new_valid_recording_and_no_frame_spans_a_break(model, tmp_path):

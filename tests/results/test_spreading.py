@@ -11,7 +11,7 @@ import os, sys
 import numpy as np, torch
 from amc.models.classifier import Classifier
 from amc.deploy import framing, spreading
-from fractions import Fraction
+from amc.dsp.front_end.tuning import Tuned
 
 def predictor(classifier, device, cores):
     import ray
@@ -20,9 +20,8 @@ def predictor(classifier, device, cores):
     return lambda frames: (frames[:, 0, 0], np.full(len(frames), os.getpid()))
 
 def piece(number):
-    read = lambda start, stop: np.full(stop - start, number, np.complex64)
-    frames = dict(stretch=range(64), places=range(0, 64, 32), length=32, ratio=Fraction(1))
-    return framing.Piece(recording=str(number), read=read, **frames)
+    read = lambda start, count: np.full(count, number, np.complex64)
+    return framing.Piece(recording=str(number), bare=Tuned(read, range(64)), places=range(0, 64, 32), length=32)
 
 spreading.Predictor = predictor
 classifier = Classifier("lagnet", {}, 32, ["a", "b"])

@@ -134,6 +134,7 @@ def comparison_report(runs: Mapping[str, Run]) -> Document:
             Table("comparison", "Winners", pd.DataFrame([_row(name, run) for name, run in runs.items()]), _FORMATS),
             *scores.accuracy_by_snr(finished),
             *scores.recall_by_class(finished),
+            *scores.robustness(finished),
             *figures.best_over_time(runs),
             *figures.accuracy_against_cost({name: run.trials for name, run in runs.items()}),
             *([scores.confusion_by_run(finished)] if finished else []),

@@ -19,7 +19,7 @@ from amc.data.prepare import Location, demo_dataset, open_dataset
 from amc.data.source import Ids
 from amc.data.splits import Band, Split
 from amc.errors import UserError, unknown
-from amc.models import MODELS, configure, network_class, own, short_name, typed_settings
+from amc.models import MODELS, configure, impaired, network_class, own, short_name, typed_settings
 from amc.models.classifier import is_whole
 from amc.runs.about import describe_run
 from amc.runs.lock import claim, identify
@@ -76,7 +76,7 @@ def search(
     if (model := own.adopt(model)) not in (AUTO, *MODELS) and not own.is_own(model):
         raise unknown("model", model, [AUTO, *MODELS])
     models = list(MODELS) if model == AUTO else [model]
-    options = replace(options, settings=typed_settings(models, options.settings or {}))
+    options = replace(options, settings=typed_settings(models, impaired(options.settings, options.impair)))
     entries = read_spaces(model, options.space, options.settings)
     check_names(network_class(models[0]).Config.model_fields)
     watched = partial(guard, Patience.within(seconds)) if own.is_own(model) else nullcontext

@@ -5,6 +5,7 @@ import socket
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from amc.evaluation.robustness import scored_frames
 from amc.evaluation.temperature import TEMPERATURE_FRAMES
 from amc.training.spec import TrainingSpec
 
@@ -82,7 +83,7 @@ class Plan:
 
     def closing_seconds(self, capacity: Capacity, cost: float) -> float:
         """For calibrating and testing a winner of that `cost`, and writing its results."""
-        frames = self.test_frames + min(self.val_frames, TEMPERATURE_FRAMES)
+        frames = self.test_frames + scored_frames(self.test_frames) + min(self.val_frames, TEMPERATURE_FRAMES)
         return _WRITING_SECONDS + capacity.start_seconds + 1.25 * cost * frames / capacity.score_speed
 
     def _epoch_seconds(self, capacity: Capacity) -> float:

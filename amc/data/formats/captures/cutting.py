@@ -1,25 +1,25 @@
 """Cutting labelled captures into frames that can be split without leaking."""
 
-import math
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import pairwise
 
 import numpy as np
 
 from amc.data.formats.account import Account, count
-from amc.data.formats.captures.filters import Resampled
 from amc.data.formats.captures.rates import common_rate
 from amc.data.formats.captures.recording import Read, Recording
-from amc.data.formats.captures.segments import annotated
+from amc.data.formats.captures.searching import search
+from amc.data.formats.captures.segments import Segment, annotated, labelled
 from amc.data.formats.files import bare_names, is_sigmf_archive
 from amc.data.formats.labels import UNLABELLED, to_classes
 from amc.data.formats.paths import Names, Paths
 from amc.data.grouping import SET_ASIDE, recording_groups
 from amc.data.options import NONE, Reading
 from amc.data.source import MAX_FRAMES, Frames, Source, check_length, part_spans
+from amc.dsp.front_end.feeding import parse_steps
 from amc.errors import UserError
 
 DEFAULT_LENGTH = 128
@@ -42,7 +42,7 @@ def cut(recordings: list[Recording], reading: Reading, account: Account) -> Sour
         raise UserError("It holds no recording.")
     paths = Paths(_names(recordings), [[each.name] for each in recordings], framed=False)
     classes = paths.classes(reading.label_key, any_name=False)
-    noted = [not reading.label_key and any(annotated(each)) for each in recordings]
+    noted = [not reading.label_key and bool(labelled(each)) for each in recordings]
     for each, name, has_notes in zip(recordings, classes, noted, strict=True):
         if not (name or has_notes):
             raise UserError(
@@ -68,47 +68,64 @@ def cut_known(recordings: list[Recording], facts: Facts, reading: Reading, accou
     """Frames do not overlap. A class is split by recording or, with too few of them, by stretches of time."""
     length = reading.frame_length or DEFAULT_LENGTH
     check_length(length)
+    steps = None if reading.front_end is None else parse_steps(reading.front_end)
     segments = [
-        (number, label, stretch)
+        segment
         for number, (each, name) in enumerate(zip(recordings, facts.classes, strict=True))
-        for label, stretch in ([(name, range(*ends)) for ends in pairwise(each.edges)] if name else annotated(each))
+        for segment in (
+            [Segment(number, name, range(*ends)) for ends in pairwise(each.edges)]
+            if name
+            else annotated(each, number, bands=steps is None or "centre" in steps)
+        )
     ]
-    owners = np.array([number for number, _, _ in segments])
-    named = to_classes(np.array([label for _, label, _ in segments]), reading.class_names)
-    rates = [recordings[number].sample_rate for number in owners]
-    rate, ratios = common_rate(zip(named.numbers.tolist(), rates, strict=True), reading.sample_rate, account)
-    reads = [Resampled(recordings[n].read, at, ratios[r]) for (n, _, at), r in zip(segments, rates, strict=True)]
-    counts = np.array([math.floor(len(read.stretch) * read.ratio) // length for read in reads])
+    if steps is None and facts.snrs is not None and not any(segment.band for segment in segments):
+        steps = ()  # A benchmark's faint signals look like silence.
+    named = to_classes(np.array([segment.label for segment in segments]), reading.class_names)
+    rates = [recordings[segment.recording].sample_rate for segment in segments]
+    evening = Account()
+    rate, ratios = common_rate(zip(named.numbers.tolist(), rates, strict=True), reading.sample_rate, evening)
+    allowed = {"gate", "centre"} if reading.sample_rate is not None and steps is None else None
+    cuts, steps = search(
+        recordings, segments, named.numbers, [ratios[r] for r in rates], length, steps, allowed, account
+    )
+    if "resample" in steps:
+        rate = None
+    else:
+        account.remarks += evening.remarks
+
+    owners, labels = np.array([(segments[cut.segment].recording, named.numbers[cut.segment]) for cut in cuts]).T
+    numbers = [np.arange(len(cut.tuned) // length) if cut.starts is None else cut.starts // length for cut in cuts]
+    counts, named = np.array(list(map(len, numbers))), replace(named, numbers=labels)
     account.unlabelled += int(counts[named.numbers == UNLABELLED].sum())
-    used = set(owners[counts > 0].tolist())
-    account.left_out += [f"{each.name} (too short)" for number, each in enumerate(recordings) if number not in used]
+    short = sorted(set(owners.tolist()) - set(owners[counts > 0].tolist()))
+    account.left_out += [f"{recordings[number].name} (too short)" for number in short]
     counts[named.numbers == UNLABELLED] = 0
-    if short := set(range(len(named.classes))) - set(named.numbers[counts > 0].tolist()):
+    if lacking := set(range(len(named.classes))) - set(named.numbers[counts > 0].tolist()):
         raise UserError(
-            f"Its class {named.classes[min(short)]} has no capture as long as a frame. "
+            f"Its class {named.classes[min(lacking)]} has no capture as long as a frame. "
             f"Lower --frame-length from {length}."
         )
     if counts.sum() > MAX_FRAMES:
         raise UserError(f"It gives {counts.sum():,} frames; the limit is {MAX_FRAMES:,}. Raise --frame-length.")
 
-    which = np.repeat(np.arange(len(segments)), counts)
-    places = np.arange(len(which)) - np.repeat(np.cumsum(counts) - counts, counts)
+    which = np.repeat(np.arange(len(cuts)), counts)
+    places = np.concatenate([each[:count] for each, count in zip(numbers, counts, strict=True)])
     sides = None if facts.sides is None else np.array(facts.sides, np.int8)[owners]
     if facts.groups is not None:
         groups = np.unique(np.array(facts.groups), return_inverse=True)[1][owners[which]]
         grouped_by = f"values of --group {reading.group}"
     else:
-        numbers = np.zeros(len(segments), np.int64)
-        numbers[counts > 0] = np.unique([recordings[n].name for n in owners[counts > 0]], return_inverse=True)[1]
+        files = np.zeros(len(cuts), np.int64)
+        files[counts > 0] = np.unique([recordings[n].name for n in owners[counts > 0]], return_inverse=True)[1]
         groups, grouped_by = recording_groups(
-            named.numbers[which], numbers[which], None if sides is None else sides[which]
+            named.numbers[which], files[which], None if sides is None else sides[which]
         )
     which, places, groups = (column[groups != SET_ASIDE] for column in (which, places, groups))
 
     def part(span: slice) -> Callable[[], Frames]:
         numbers, first = np.unique(which[span], return_index=True)
         pieces = zip(numbers, np.split(places[span], first[1:]), strict=True)
-        return partial(_load, [(reads[number], at) for number, at in pieces], length)
+        return partial(_load, [(cuts[number].tuned, at) for number, at in pieces], length)
 
     frequencies = set().union(*(each.frequencies for each in recordings))
     account.remarks += named.remarks
@@ -123,7 +140,8 @@ def cut_known(recordings: list[Recording], facts: Facts, reading: Reading, accou
         sides=None if sides is None else sides[which],
         understood=account.lines(),
         sample_rate=rate,
-        frequency=frequencies.pop() if len(frequencies) == 1 else None,
+        frequency=frequencies.pop() if len(frequencies) == 1 and "centre" not in steps else None,
+        front_end=steps if steps or reading.front_end is not None else None,
         parts=[(span.stop - span.start, part(span)) for span in part_spans(len(which), length)],
     )
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from fractions import Fraction
 
 from amc.data.formats.account import Account, count
-from amc.data.formats.captures.filters import MOST_PHASES, nearest_ratio
+from amc.dsp.front_end.tuning import MOST_PHASES, nearest_ratio
 from amc.errors import UserError
 
 _UNEVEN = 0.2

@@ -1,14 +1,14 @@
 """What every kind of capture is opened as."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-Read = Callable[[int, int], np.ndarray]
-"""Picklable. Takes a start and a count, and returns complex samples."""
+from amc.dsp.front_end.signal import Read as Read
+from amc.errors import UserError
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,6 +31,26 @@ class Recording:
     @property
     def frequencies(self) -> set[float | None]:
         return {capture.get("core:frequency") for capture in self.metadata.get("captures") or [{}]}
+
+    def finite(self) -> Read:
+        """Its `read`, which raises at a sample that is NaN or infinite."""
+        return partial(_finite, self.read, self.name)
+
+    def frequency_at(self, sample: int) -> float | None:
+        """To which the receiver was tuned."""
+        place = sample + self.metadata["global"].get("core:offset", 0)
+        begun = [each for each in self.metadata.get("captures") or () if each["core:sample_start"] <= place]
+        return begun[-1].get("core:frequency") if begun else None
+
+
+def _finite(read: Read, name: str, start: int, count: int) -> np.ndarray:
+    samples = read(start, count)
+    if not (finite := np.isfinite(samples)).all():
+        raise UserError(
+            f"Sample {start + finite.argmin():,} of {name} is NaN or infinite. "
+            "If the capture is raw and not damaged, it has another format: give --sample-format."
+        )
+    return samples
 
 
 def describe(datatype: str = "cf32_le", rate: float | None = None, frequency: float | None = None) -> dict[str, Any]:
