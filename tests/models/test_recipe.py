@@ -81,3 +81,19 @@ def test_a_carrier_offset_is_left_out_where_classes_differ_in_their_carrier(tmp_
     train = Split().ids(dataset)["train"]
     assert harmless({}, dataset, train)["carrier_offset"] == 0 and "added_noise" not in harmless({}, dataset, train)
     assert harmless({"carrier_offset": 0.01}, dataset, train)["carrier_offset"] == 0.01
+
+
+def test_adamw_takes_the_steps_of_torchs_class():
+    from amc.training.optimizers.adamw import AdamW
+
+    torch.manual_seed(0)
+    ours = [torch.randn(size, requires_grad=True) for size in ((4,), (3, 5), (2, 2))]
+    theirs = [weight.detach().clone().requires_grad_() for weight in ours]
+    groups = [{"params": theirs[1:]}, {"params": theirs[:1], "weight_decay": 0}]
+    optimizers = AdamW(ours, torch.tensor(0.1), 0.3), torch.optim.AdamW(groups, 0.1, weight_decay=0.3)
+    for _ in range(3):
+        for mine, other in zip(ours[:2], theirs, strict=False):  # The last one gets no gradient.
+            mine.grad = other.grad = torch.randn_like(mine)
+        for optimizer in optimizers:
+            optimizer.step()
+    torch.testing.assert_close(ours, theirs)

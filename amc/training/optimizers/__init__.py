@@ -1,12 +1,11 @@
 """The optimiser of a classifier: AdamW, or Muon for the hidden matrices and AdamW for the rest."""
 
-from typing import Any
-
 import torch
 from torch import Tensor, nn
 
 from amc.models.classifier import Classifier
 from amc.system.device import is_gpu
+from amc.training.optimizers.adamw import AdamW
 from amc.training.optimizers.muon import Muon
 
 _THINNEST = 8
@@ -31,16 +30,12 @@ class Optimizer:
 
     def __init__(self, classifier: Classifier, lr: Tensor, *, bfloat16: bool) -> None:
         config, gpu = classifier.config, is_gpu(lr.device)
-        self._parameters, self._lr = list(classifier.parameters()), lr
+        self._parameters = list(classifier.parameters())
         hidden = hidden_matrices(classifier) if config.optimizer == "muon" else []
         # On a CPU, products this small are quicker in float32.
         self._muon = Muon(hidden, lr, config.weight_decay, torch.bfloat16 if bfloat16 and gpu else torch.float32)
         rest = [p for p in self._parameters if not any(p is weight for weight in hidden)]
-        groups: list[dict[str, Any]] = [
-            {"params": [p for p in rest if p.ndim > 1]},
-            {"params": [p for p in rest if p.ndim <= 1], "weight_decay": 0.0},
-        ]
-        self._adamw = torch.optim.AdamW(groups, lr=lr, weight_decay=config.weight_decay, fused=True, capturable=gpu)
+        self._adamw = AdamW(rest, lr, config.weight_decay)
 
     def zero_grad(self) -> None:
         for parameter in self._parameters:
@@ -51,17 +46,10 @@ class Optimizer:
         self._muon.step()
 
     def state(self) -> dict[str, Tensor]:
-        moments = self._adamw.state_dict()["state"] | {_MUON: dict(enumerate(self._muon.momenta))}
-        return {f"{owner}.{name}": value for owner, state in moments.items() for name, value in state.items()}
+        adamw = {f"{n}.{name}": value for n, state in enumerate(self._adamw.moments) for name, value in state.items()}
+        return adamw | {f"{_MUON}.{n}": momentum for n, momentum in enumerate(self._muon.momenta)}
 
     def restore(self, state: dict[str, Tensor]) -> None:
-        moments: dict[int, dict[str, Tensor]] = {}
+        own = self.state()
         for key, value in state.items():
-            owner, name = key.split(".")
-            if owner == _MUON:
-                self._muon.momenta[int(name)].copy_(value)
-            else:
-                moments.setdefault(int(owner), {})[name] = value
-        self._adamw.load_state_dict(self._adamw.state_dict() | {"state": moments})
-        for group in self._adamw.param_groups:  # Loading gave each a copy of the rate.
-            group["lr"] = self._lr
+            own[key].copy_(value)
