@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import count
+from typing import Any
 
 import numpy as np
 import torch
@@ -10,7 +11,9 @@ import torch
 from amc import cli
 from amc.data.batches import Batch
 from amc.data.splits import Split
-from amc.data.synth.general import CLASSES, FAMILIES, Labelled, make_batch
+from amc.data.synth.general import CLASSES, FAMILIES, IMPAIRMENTS, Labelled, make_batch
+from amc.dsp.chain import Impairments
+from amc.dsp.draws import Range
 from amc.evaluation.temperature import fit_temperature
 from amc.models.classifier import Classifier
 from amc.options import Number, Options, Out
@@ -21,11 +24,30 @@ from amc.training.peers import ALONE
 from amc.training.spec import TrainingSpec
 from amc.training.step import Step, learning_rate
 
-_LENGTH = 512
-"""Of the stored model."""
-_LENGTHS = (128, 512, 128, 1024, 128, 512)
-"""Of consecutive batches, so that the weights are a start for frames of any length."""
 _SNRS = range(-8, 32, 2)
+_COMMON = ("BPSK", "QPSK", "8PSK", "16QAM", "64QAM", "4PAM", "OOK", "MSK", "GMSK", "GFSK", "FM", "AM-DSB", "AM-SSB-WC")
+_KINDS: dict[str, dict[str, Any]] = {
+    "capture": {"length": 512, "snrs": _SNRS},
+    "long": {"length": 1024, "snrs": range(-10, 26, 2)},
+    # So short a frame says little unless its bandwidth and carrier are about known, as in the field's benchmarks.
+    "short": {
+        "length": 128,
+        "snrs": range(-8, 26, 2),
+        "classes": CLASSES + 4 * _COMMON,
+        "bandwidths": (Range(0.14, 0.2),) * 3 + (Range(0.02, 0.3, log=True),),
+        "impairments": Impairments(
+            echo=IMPAIRMENTS.echo,
+            echo_delay=IMPAIRMENTS.echo_delay,
+            fading=IMPAIRMENTS.fading,
+            carrier_offset=Range(0, 0.003),
+        ),
+    },
+}
+"""The kinds of frame, as arguments of `make_batch`."""
+_ORDER = ("short", "capture", "short", "long", "short", "capture")
+"""Of consecutive batches."""
+_STORED = "capture"
+"""The kind whose length and BatchNorm statistics the stored model has."""
 _SETTINGS = {"hidden": 192, "optimizer": "muon", "lr": 6e-3, "batch_size": 128, "weight_decay": 0.02}
 _SETTINGS |= {"augment": False, "dropout": 0, "label_smoothing": 0.02, "averaging": 0}  # No frame is seen twice.
 _BATCHES_AT_ONCE = 32
@@ -38,7 +60,7 @@ class Pretrain(Options):
     """Train LagNet on fresh frames of the general synthetic set, on the CPU, and store it."""
 
     out: Out
-    steps: Number = 1_800
+    steps: Number = 13_200
     scored: Number = 8_600
     """Frames that set the temperature, and as many others that are scored."""
     seed: Number = 0
@@ -62,39 +84,39 @@ class Pretrain(Options):
             note(f"From {lowest} dB up, it names {right[0]:.1%} of classes and {right[1]:.1%} of families.")
 
     def _trained(self) -> Classifier:
-        """Each length has a classifier with BatchNorm statistics of its own. They share their weights."""
-        classifiers = {length: Classifier("lagnet", _SETTINGS, length, CLASSES) for length in sorted(set(_LENGTHS))}
-        stored = classifiers[_LENGTH]
+        """Each kind of frame has a classifier with BatchNorm statistics of its own. They share their weights."""
+        classifiers = {kind: Classifier("lagnet", _SETTINGS, _KINDS[kind]["length"], CLASSES) for kind in _KINDS}
+        stored = classifiers[_STORED]
         for classifier in classifiers.values():
             classifier.load_state_dict(dict(stored.named_parameters()), strict=False, assign=True)
         spec = TrainingSpec(model="lagnet", config=stored.config.model_dump(), epochs=1)
         step = Step(stored, torch.device("cpu"), ALONE, spec)
-        streams = {length: self._batches(length, stored.config.batch_size) for length in classifiers}
+        streams = {kind: self._batches(kind, stored.config.batch_size) for kind in _KINDS}
         with progress("Training general", self.steps) as advance:
             for number in range(self.steps):
-                length = _LENGTHS[number % len(_LENGTHS)]
-                step.classifier = classifiers[length]
+                kind = _ORDER[number % len(_ORDER)]
+                step.classifier = classifiers[kind]
                 step.lr.fill_(learning_rate(stored.config, number, self.steps, 1))
-                step.compute(next(streams[length]))
+                step.compute(next(streams[kind]))
                 advance(number + 1)
                 if (number + 1) % 300 == 0:
                     note(f"step {number + 1:,}/{self.steps:,}: loss {step.loss_sum.item() / 300:.3f}")
                     step.loss_sum.zero_()
         return stored
 
-    def _frames(self, frames: int, length: int, *seed: int) -> Labelled:
-        return make_batch(frames, (self.seed, *seed), length=length, snrs=_SNRS)
+    def _frames(self, frames: int, kind: str, *seed: int) -> Labelled:
+        return make_batch(frames, (self.seed, *seed), **_KINDS[kind])
 
-    def _batches(self, length: int, size: int) -> Iterator[Batch]:
+    def _batches(self, kind: str, size: int) -> Iterator[Batch]:
         for number in count():
-            made = self._frames(_BATCHES_AT_ONCE * size, length, _TRAINING, number)
+            made = self._frames(_BATCHES_AT_ONCE * size, kind, _TRAINING, number)
             for iq, labels, snrs in zip(*(torch.from_numpy(part).split(size) for part in made), strict=True):
                 yield Batch(iq, labels, snrs, torch.full((size,), 1 / size))
 
     @torch.no_grad()
     def _logits(self, classifier: Classifier, purpose: int) -> tuple[torch.Tensor, ...]:
         """With the labels and SNRs."""
-        iq, labels, snrs = map(torch.from_numpy, self._frames(self.scored, _LENGTH, purpose))
+        iq, labels, snrs = map(torch.from_numpy, self._frames(self.scored, _STORED, purpose))
         return torch.cat([classifier(part) for part in iq.split(64)]), labels, snrs
 
 
