@@ -15,6 +15,7 @@ from amc.data.synth.general import CLASSES, FAMILIES, IMPAIRMENTS, make_batch
 from amc.dsp.chain import Impairments
 from amc.dsp.draws import Range
 from amc.models import MODELS, configure
+from amc.models.classifier import GENERAL, Classifier
 from amc.system.device import gains_from_bfloat16
 from amc.system.memory import keep_freed_memory
 
@@ -31,8 +32,7 @@ class _LagNet:
         self.optimizer = torch.optim.AdamW(self.network.parameters(), fused=True)
         self.bfloat16 = gains_from_bfloat16(torch.device("cpu"))
 
-    def step(self, iq: Tensor, labels: Tensor, lr: float = 1e-3) -> None:
-        self.optimizer.param_groups[0]["lr"] = lr
+    def step(self, iq: Tensor, labels: Tensor) -> None:
         self.optimizer.zero_grad()
         with torch.autocast("cpu", enabled=self.bfloat16):
             logits = self.network(iq)
@@ -69,21 +69,14 @@ def speed() -> None:
         print(f"| {name} | {' | '.join(cells)} |")
 
 
-def confusion(seconds: float = 160, length: int = 1024) -> None:
-    """Train on fresh frames at 20 dB and above, and list the pairs of classes that are hardest to tell apart."""
-    torch.manual_seed(0)
-    batch, model = partial(make_batch, length=length, snrs=(20, 24, 28, 32)), _LagNet(length)
-    start, number = time.process_time(), 0
-    while (done := (time.process_time() - start) / seconds) < 1:
-        number += 1
-        iq, labels = map(torch.from_numpy, batch(2048, number)[:2])
-        for pair in zip(iq.split(64), labels.split(64), strict=True):
-            model.step(*pair, lr=1e-2 * min(0.2 + 20 * done, 1 - done))
-    frames, truth, _ = batch(200 * len(CLASSES), 0)
+def confusion() -> None:
+    """Score `general` at 20 dB and above, and list the pairs of classes that are hardest to tell apart."""
+    model = Classifier.load(GENERAL)
+    frames, truth, _ = make_batch(200 * len(CLASSES), 0, length=model.length, snrs=(20, 24, 28, 32))
     with torch.no_grad():
-        logits = torch.cat([model.network.eval()(part) for part in torch.from_numpy(frames).split(64)]).numpy()
+        logits = torch.cat([model(part) for part in torch.from_numpy(frames).split(64)]).numpy()
     named, families = logits.argmax(1), np.array(list(FAMILIES.values()))
-    print(f"After {2048 * number:,} frames: {np.mean(named == truth):.1%} of classes,", end=" ")
+    print(f"{np.mean(named == truth):.1%} of classes,", end=" ")
     print(f"and {np.mean(families[named] == families[truth]):.1%} of families.\n\nEach row of the confusion matrix:")
     for label, name in enumerate(CLASSES):
         shares = np.bincount(named[truth == label], minlength=len(CLASSES)) / np.sum(truth == label)

@@ -50,13 +50,13 @@ def train(model: str, data: Location | Data | Dataset, out: Location, **keywords
     options = TrainOptions(model=model, data=data, out=f"{out}-again", **keywords)
     model, split, folder = own.adopt(model), Split.parse(options.split, options.split_seed), Folder.at(out)
     settings = fixed = parse_settings(model, impaired(options.settings, options.impair))
-    if stored := options.init and Classifier.load(options.init):
-        settings = fine_tuning_settings(stored, model, fixed, options.init)
+    stored = options.init and Classifier.load(options.init)
     with cluster.session(options.address), ExitStack() as stack:
         dataset = open_dataset(data)
         about, train_ids = describe_run(data, dataset, split), split.ids(dataset)["train"]
         if stored:
             check_unseen(stored, dataset, split, options.init)
+            settings = fine_tuning_settings(stored, model, fixed, options.init, len(train_ids))
         config = configure(model, settings | harmless(fixed, dataset, train_ids), dataset.length)
         check_trainable(config, dataset, train_ids, options.workers)
         if code := own.source_of(model):

@@ -11,8 +11,8 @@ from amc.data.options import Data, Selection
 from amc.data.prepare import Location, open_dataset
 from amc.data.splits import PARTS, Split
 from amc.errors import UserError, unknown
-from amc.evaluation.class_names import match_classes
 from amc.evaluation.scoring import predict_frames
+from amc.models.class_names import match_classes
 from amc.models.classifier import Classifier
 from amc.system.console import note
 from amc.system.device import local_device

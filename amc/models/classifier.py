@@ -13,6 +13,7 @@ from torch import Tensor, nn
 from amc.dsp.front_end.feeding import Feeding
 from amc.errors import DamagedError, StorageError, UserError
 from amc.models import configure, network_class
+from amc.models.class_names import match_classes
 from amc.models.layers.common import unit_power
 from amc.models.own import with_code
 from amc.models.weights import Tensors, decode, encode
@@ -58,11 +59,11 @@ class Classifier(nn.Module):
     def start_from(self, other: "Classifier") -> None:
         """Take over its weights wherever their names and shapes fit.
 
-        Of a layer that gives the classes, each class takes the weights of the one that has its name, if any has.
+        Of a layer that gives the classes, each class takes the weights of the one of its name, however spelled.
         """
         mine, theirs = self.state_dict(), other.state_dict()
-        shared = [name for name in self.classes if name in other.classes]
-        rows, their_rows = ([each.classes.index(name) for name in shared] for each in (self, other))
+        matched = match_classes(self.classes, other.classes)
+        rows, their_rows = list(map(self.classes.index, matched)), list(map(other.classes.index, matched.values()))
         by_class = self._by_class() & other._by_class()
         for name in mine.keys() & theirs.keys():
             if name in by_class and mine[name].shape[1:] == theirs[name].shape[1:]:

@@ -1,5 +1,6 @@
 """The hyperparameters of a training that starts from a stored model's weights."""
 
+import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -12,14 +13,19 @@ from amc.models import short_name
 from amc.models.base import Config
 from amc.models.classifier import Classifier
 
-FINE_TUNING: dict[str, dict[str, Any]] = {"lagnet": {"lr": 3e-3, "dropout": 0.2}}
-"""By model, where the best known recipe for fine-tuning departs from that for training from scratch."""
+FINE_TUNING: dict[str, dict[str, Any]] = {"lagnet": {"lr": 1e-2, "dropout": 0.2}}
+"""By model, the best known recipe for fine-tuning, short or long. The rest is as for training from scratch."""
+_GENTLE: dict[str, dict[str, Any]] = {"lagnet": {"lr": 3e-3, "dropout": 0.4}}
+_FEW_FRAMES = 4000
+"""With fewer training frames than these, the gentle recipe takes its place."""
 
 
-def fine_tuning_settings(stored: Classifier, model: str, settings: Mapping[str, Any], name: str) -> dict[str, Any]:
+def fine_tuning_settings(
+    stored: Classifier, model: str, settings: Mapping[str, Any], name: str, frames: float = math.inf
+) -> dict[str, Any]:
     """The network and the input scaling of `stored`, which the user calls `name`, with `FINE_TUNING` and `settings`.
 
-    `settings` may change whatever leaves the weights their shapes, such as `dropout`.
+    `settings` may change whatever leaves the weights their shapes, such as `dropout`. `frames` are those to train on.
     """
     if short_name(model) != short_name(stored.model):
         raise UserError(f"--init {name} holds a {short_name(stored.model)}, not a {short_name(model)}.")
@@ -32,7 +38,8 @@ def fine_tuning_settings(stored: Classifier, model: str, settings: Mapping[str, 
                 f"--set {key}={settings[key]} does not fit the weights of --init {name}, which has {key}={kept[key]}. "
                 "Leave out one of the two."
             )
-    return kept | ({} if settings.get("recipe") == "paper" else FINE_TUNING.get(model, {})) | dict(settings)
+    recipe = (_GENTLE if frames < _FEW_FRAMES else FINE_TUNING).get(model, {})
+    return kept | ({} if settings.get("recipe") == "paper" else recipe) | dict(settings)
 
 
 def check_unseen(stored: Classifier, dataset: Dataset, split: Split, name: str) -> None:

@@ -18,7 +18,7 @@ from amc.data.synth.modulators import root_raised_cosine
 from amc.dsp.chain import Impairments
 from amc.dsp.draws import Range
 from amc.errors import UserError
-from amc.evaluation.class_names import canonical, match_classes
+from amc.models.class_names import canonical, match_classes
 
 LINEAR = [name for name in CLASSES if getattr(MODULATIONS[name].modulate, "func", None) is digital.linear]
 

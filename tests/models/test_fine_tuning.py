@@ -24,7 +24,7 @@ def first(toy, tmp_path_factory):
 
 
 @pytest.mark.parametrize("model", ["lagnet", "fct", "cnn2d"])
-@pytest.mark.parametrize("classes", [["c", "new", "a"], ["c", "new", "a", "other"]])
+@pytest.mark.parametrize("classes", [["C", "new", "a"], ["c", "new", "a", "other"]])
 def test_a_class_takes_over_the_weights_of_its_name_alone(model, classes):
     stored, fresh = Classifier(model, {}, 32, ["a", "b", "c"]), Classifier(model, {}, 32, classes)
     before = {name: value.clone() for name, value in fresh.state_dict().items()}
@@ -51,7 +51,7 @@ def test_fine_tuning_keeps_the_network_and_every_output_says_where_it_began(firs
     options = {"epochs": 1, "settings": {"dropout": 0.3}}
     run = amc.train("lagnet", toy, tmp_path / "run", init=first, **options)
     scratch = amc.Run.open(first)
-    assert run.summary["config"].items() >= (NETWORK | {"dropout": 0.3}).items()
+    assert run.summary["config"].items() >= (NETWORK | {"dropout": 0.3, "lr": 0.003}).items()
     assert run.history.train_loss[0] < scratch.history.train_loss[1]
     assert run.summary["init"] == run.best.trained_on["init"] == str(first / "best") and not scratch.summary["init"]
     for text in (run.describe(), (tmp_path / "run/report.html").read_text()):

@@ -24,8 +24,8 @@ from amc.deploy.predict import tally
 from amc.dsp.front_end import finding
 from amc.dsp.front_end.feeding import Feeding
 from amc.errors import UserError
-from amc.evaluation.class_names import match_classes
 from amc.evaluation.temperature import fit_temperature
+from amc.models.class_names import match_classes
 from amc.options import PredictOptions
 
 SETTINGS = {"width": 8, "filters": 4, "blocks": 0, "batch_size": 32}
