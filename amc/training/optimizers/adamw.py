@@ -1,6 +1,7 @@
 """Torch's fused AdamW, through its functional form. The class would import Dynamo, which takes a worker seconds."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -28,8 +29,7 @@ class AdamW:
             chosen = [n for n, w in enumerate(self._weights) if w.grad is not None and (w.ndim > 1) == decays]
             weights = [self._weights[n] for n in chosen]
             first, second, steps = ([self.moments[n][name] for n in chosen] for name in _STATE)
-            options = _DEFAULTS | {"lr": self._lr, "weight_decay": self._weight_decay * decays}
+            options: dict[str, Any] = _DEFAULTS | {"lr": self._lr, "weight_decay": self._weight_decay * decays}
             gradients = [w.grad for w in weights if w.grad is not None]
-            adamw(
-                weights, gradients, first, second, [], steps, fused=True, capturable=is_gpu(self._lr.device), **options
-            )  # type: ignore[arg-type]
+            gpu = is_gpu(self._lr.device)
+            adamw(weights, gradients, first, second, [], steps, fused=True, capturable=gpu, **options)
