@@ -44,7 +44,7 @@ def write(folder, body="self.layers(x)"):
 )
 def test_a_mistake_is_reported_before_ray_is_needed(body, space, cause, toy, tmp_path, monkeypatch):
     monkeypatch.setattr(cluster, "connect", lambda: pytest.fail("Ray was asked for"))
-    (tmp_path / "space.toml").write_text(space)
+    (tmp_path / "space.toml").write_text(space or "lr = [0.01]")
     with pytest.raises(UserError, match=cause):
         search(write(tmp_path, body), toy, tmp_path / "run", space=tmp_path / "space.toml")
     assert not (tmp_path / "run").exists()
