@@ -20,7 +20,7 @@ import psutil
 
 from amc.cluster import local
 from amc.errors import UserError
-from amc.system.console import note
+from amc.system.console import note, one_line
 from amc.system.environment import environment
 from amc.system.signals import interrupt, on_interrupt
 
@@ -167,9 +167,22 @@ def _start_local(stack: ExitStack, dashboard: bool) -> None:
     interrupted = threading.Event()  # A Ray that is only half started cannot be shut down cleanly.
     with ray_private.silent_node(dashboard=dashboard), on_interrupt(interrupted.set):
         sizes = {"num_cpus": min(_usable_cores(), ray_private.count_cpus()), "object_store_memory": _OBJECT_STORE_BYTES}
-        context = ray.init("local", include_dashboard=dashboard, dashboard_host="127.0.0.1", **sizes, **_NO_LOGS)
-        services = ray_private.service_ids()
-        stack.enter_context(local.kept_running(services))
+        earlier, services = local.children(), list[int]()
+        stack.enter_context(local.kept_running(lambda: services or list(local.children() - earlier)))
+        for attempts_left in (1, 0):
+            try:
+                context = ray.init(
+                    "local", include_dashboard=dashboard, dashboard_host="127.0.0.1", **sizes, **_NO_LOGS
+                )
+                break
+            except Exception as error:  # Ray raises no narrower kind when a service does not come up.
+                local.kill(local.family(list(local.children() - earlier)))
+                if interrupted.is_set():
+                    raise KeyboardInterrupt from None
+                if not attempts_left:
+                    raise UserError(f"Ray did not start on this machine. {one_line(error)}") from None
+                note("Ray did not start, and is started again.")
+        services += ray_private.service_ids()
         stack.callback(_shut_down_local, services)
     if interrupted.is_set():
         raise KeyboardInterrupt

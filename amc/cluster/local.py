@@ -2,7 +2,7 @@
 
 import os
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -41,6 +41,10 @@ def family(ids: list[int]) -> list[psutil.Process]:
     return found
 
 
+def children() -> set[int]:
+    return {child.pid for child in psutil.Process().children()}
+
+
 def kill(processes: list[psutil.Process]) -> None:
     for process in processes:
         with suppress(psutil.Error):
@@ -48,8 +52,8 @@ def kill(processes: list[psutil.Process]) -> None:
 
 
 @contextmanager
-def kept_running(ids: list[int]) -> Iterator[None]:
-    """Within it, any of their `family` that stays stopped while this process runs is continued.
+def kept_running(ids: Callable[[], list[int]]) -> Iterator[None]:
+    """Within it, any of the `family` of `ids()` that stays stopped while this process runs is continued.
 
     Ray cannot replace its own services, and hands work to a stopped process as to any other.
     """
@@ -59,7 +63,7 @@ def kept_running(ids: list[int]) -> Iterator[None]:
         looks: dict[psutil.Process, int] = {}
         while not closed.wait(_LOOK_SECONDS):
             before, looks = looks, {}
-            for process in family(ids):
+            for process in family(ids()):
                 with suppress(psutil.Error):
                     if process.status() == psutil.STATUS_STOPPED:
                         looks[process] = before.get(process, 0) + 1

@@ -82,6 +82,8 @@ def _merging(dataset: Dataset, train: Ids) -> dict[str, list[str]]:
 
     def features(transform: Callable[[Tensor], Tensor]) -> list[np.ndarray]:
         frames = (unit_power(torch.from_numpy(dataset.frames(ids))) for ids in chosen.values())
+        if accidental:  # A flip changes the phase too, and must not be blamed for that.
+            frames = (rotate(iq, quarters=False) for iq in frames)
         return [np.concatenate([_statistics(transform(iq[s])) for s in spans(len(iq), 32)]) for iq in frames]
 
     def impaired(*names: str) -> Callable[[Tensor], Tensor]:
