@@ -182,3 +182,11 @@ def test_a_started_team_that_loses_its_devices_waits_no_longer_than_the_time(toy
         wait_for(lambda: all(group["state"] != "PENDING" for group in ray.util.placement_group_table().values()), 30)
     finally:
         list(map(ray.util.remove_placement_group, taken))
+
+
+@pytest.mark.slow
+def test_a_service_that_is_stopped_while_ray_starts_is_continued(toy, tmp_path):
+    with launch_search(toy.path, tmp_path, "--trials=1", "--epochs=1", "--set=width=8") as started:
+        (raylet,) = wait_for(lambda: [process for process in started.family() if process.name() == "raylet"])
+        raylet.send_signal(signal.SIGSTOP)
+        assert started.process.wait(120) == 0 and "has been continued" in started.output
