@@ -53,7 +53,7 @@ def _row(model: str, length: int, seconds: float, folder: Path, onnx: bool) -> s
     )
     classifier.save(Folder.at(folder))
     network, frame = PLAIN[model](classifier.config, length, len(_CLASSES)).eval(), torch.randn(1, 2, length)
-    ours = partial(amc.predict, folder, capture, out)
+    ours = partial(amc.predict, folder, capture, out, front_end="none")
     plains = [partial(_plain, network, length, samples // length, capture, out) for samples in (2**12, 2**14, 2**16)]
     count = 2**16 // length
     for _ in range(2):
