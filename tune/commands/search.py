@@ -93,7 +93,7 @@ def search(
         starts = Starts.of(options, models, folder, stored)
         starts.check(dataset, split)
         with watched():
-            spaces = starts.applied(fit_spaces(entries, options, dataset, ids["train"]))
+            spaces = starts.applied(fit_spaces(entries, options, dataset, ids["train"]), len(ids["train"]))
         paper = configure(spaces[0].model, spaces[0].config({}), dataset.length)
         check_trainable(paper, dataset, ids["train"], options.workers)
         sizes = len(ids["train"]), _count_in_band(band, dataset, ids["val"]), len(ids["test"])

@@ -48,9 +48,9 @@ class Starts:
         if self.weights and self.name:
             check_unseen(self.weights, dataset, split, self.name)
 
-    def applied(self, spaces: list[Space]) -> list[Space]:
+    def applied(self, spaces: list[Space], frames: int) -> list[Space]:
         """In the order in which they are first tried. A single model's trials all start from the weights."""
-        if tuned := self._fine_tuned(spaces):
+        if tuned := self._fine_tuned(spaces, frames):
             spaces = [tuned, *spaces] if spaces[1:] else [tuned]
         ranks = {}
         for rank, found in reversed(list(enumerate(self.earlier))):
@@ -68,14 +68,14 @@ class Starts:
             if self.weights and any(space.init for space in spaces):
                 self.weights.save(folder / INIT)
 
-    def _fine_tuned(self, spaces: list[Space]) -> Space | None:
+    def _fine_tuned(self, spaces: list[Space], frames: int) -> Space | None:
         """The weights settle the network, and leave its training to be searched."""
         if not (self.weights and self.name):
             return None
         try:
             model = short_name(self.weights.model)
             space = next((space for space in spaces if short_name(space.model) == model), spaces[0])
-            settings = fine_tuning_settings(self.weights, space.model, space.fixed, self.name)
+            settings = fine_tuning_settings(self.weights, space.model, space.fixed, self.name, frames)
             recipe = {name: settings[name] for name in FINE_TUNING.get(model, {}) if name in settings}
             fixed = {name: value for name, value in settings.items() if name not in recipe} | space.fixed
             distributions = {name: each for name, each in space.distributions.items() if name not in fixed}
