@@ -44,12 +44,12 @@ def write_pickle(path: Path) -> None:
 def write_hdf5(path: Path) -> None:
     layout, rng = RADIOML["2018"], np.random.default_rng(0)
     cells = [(label, snr) for label in range(len(layout.classes)) for snr in layout.snrs]
-    noise = rng.standard_normal((layout.per_cell, layout.length, 2), np.float32)
+    shape = layout.per_cell, layout.length, 2
     with h5py.File(path, "w") as file:
         labels, snrs = np.repeat(cells, layout.per_cell, axis=0).T
         x = file.create_dataset("X", (len(labels), layout.length, 2), np.float32)
-        for number in range(len(cells)):  # Adding other noise to each cell keeps all frames distinct.
-            x[number * layout.per_cell : (number + 1) * layout.per_cell] = noise + rng.random(noise.shape[1:], "f")
+        for number in range(len(cells)):
+            x[number * layout.per_cell : (number + 1) * layout.per_cell] = rng.random(shape, np.float32) - 0.5
         file["Y"], file["Z"] = np.eye(len(layout.classes), dtype=np.int64)[labels], snrs[:, None]
 
 
