@@ -1,6 +1,7 @@
 """Which worker trains which trial, and where a trial goes when its worker is lost."""
 
 import math
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
 
@@ -12,6 +13,9 @@ from tune.execution.pool import Member, Pool
 from tune.execution.workload import Workload
 from tune.study.records import Record
 from tune.study.study import Study
+
+_STRAY_DEATHS = 10
+"""Of Tune's process for a trial, before they count against the trial. That process runs none of its code."""
 
 
 class Dispatcher:
@@ -25,6 +29,7 @@ class Dispatcher:
         self._waiting = study.unfinished()
         self.active: dict[str, tuple[int, Member]] = {}
         self._retries: dict[int, Retries] = {}
+        self._stray_deaths: Counter[int] = Counter()
         self._accompanied: set[str] = set()
         self._uncapturable: dict[str, str] = {}
         """The models that spoiled a process, each with the cause."""
@@ -85,19 +90,22 @@ class Dispatcher:
         """
         number, member = self.active.pop(key)
         record, made_way = self._study.records[number], member.closed and not self._retries[number].suspect
-        if outcome == "lost" or outcome is None:
+        self._stray_deaths[number] += outcome is None
+        if outcome is None and self._stray_deaths[number] <= _STRAY_DEATHS:
+            outcome, cause = "lost", "It was Tune's process for the trial, which trains nothing."
+        elif outcome == "lost" or outcome is None:
             member.spent |= outcome == "lost"
             alone = key not in self._accompanied and not stopping  # Whoever stops the search may have ended it.
             report = self._retries[number].after_loss(cause or member.cause, alone=alone)
             outcome, cause = report.outcome, report.error
-            if outcome == "lost" and not stopping:
-                note(f"Trial {number} lost its process, and continues from its checkpoint. {cause}")
         elif outcome == "interrupted" and not (stopping or made_way):  # The worker stopped by itself.
             if not member.spent:
                 note("A failed capture has spoiled a GPU's process. Its trials move to a new process.")
             member.spent = True
             if record.step_mode == "eager" and record.step_fallback:
                 self._uncapturable[record.spec.model] = record.step_fallback
+        if outcome == "lost" and not stopping:
+            note(f"Trial {number} lost its process, and continues from its checkpoint. {cause}")
         if outcome in ("lost", "interrupted"):
             self._waiting.append(number)
         else:
