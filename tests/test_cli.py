@@ -68,6 +68,7 @@ def test_a_mistake_exits_2_and_writes_nothing(arguments, cause, tmp_path):
     assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.slow
 def test_a_cluster_that_is_not_there_is_reported_at_once(toy, tmp_path):
     with socket.socket() as deaf:
         deaf.bind(("127.0.0.1", 0))

@@ -53,7 +53,7 @@ class SearchOptions(Parallel, ModelRecipe):
     """Finish within this time. Trials are shortened to fit it."""
     space: Annotated[Any, text("FILE.toml")] = None
     """What to search. By default the model's own space."""
-    start_from: Annotated[Any, arg(name="from", metavar="RUN", constructor=UseAppendAction[list[str]]), IDENTITY] = None
+    start_from: Annotated[Any, arg(name="from", metavar="RUN", constructor=UseAppendAction[list[str]]), IDENTITY] = ()
     """Start from the best configurations of an earlier run."""
     init: Annotated[Any, text("MODEL_DIR|general|none"), IDENTITY] = None
     """Trained weights to start from. By default auto tries general's, and a single model none."""

@@ -126,6 +126,7 @@ def test_a_process_that_starts_during_an_outage_waits_for_its_checkpoint(link):
     assert loading.result().step == STATE.step
 
 
+@pytest.mark.slow
 def test_a_checkpoint_that_cannot_be_read_halts_the_run(link, tmp_path, monkeypatch):
     monkeypatch.setattr(s3, "PATIENCE_SECONDS", 0.5)
     link.up = False

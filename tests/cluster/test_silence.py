@@ -50,7 +50,7 @@ def test_the_trace_sees_a_program_that_is_not_silent(tmp_path):
     assert (outside(listened), outside(contacted)) == ({"0.0.0.0"}, {"192.0.2.1"})
 
 
-@pytest.mark.parametrize("workers", [1, 2])
+@pytest.mark.parametrize("workers", [1, pytest.param(2, marks=pytest.mark.slow)])
 def test_a_search_from_a_source_file(workers, tmp_path):
     source = write_pickle(tmp_path / "toy.pkl", toy_cells())
     search = command("tune.search", "ctgnet", "--data", source, "--out", tmp_path / "run", *TINY_OPTIONS)

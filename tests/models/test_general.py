@@ -49,6 +49,7 @@ def test_it_scores_a_dataset_by_name(tmp_path):
     assert amc.evaluate("general", dataset)["accuracy"] > 0.8
 
 
+@pytest.mark.slow
 def test_its_command_stores_a_model_like_it(tmp_path):
     Pretrain(out=tmp_path, steps=1, scored=43).run()
     made, shipped = Classifier.load(tmp_path), Classifier.load("general")

@@ -52,6 +52,7 @@ def test_a_training_is_the_same_one_although_its_model_has_gained_hyperparameter
     )
 
 
+@pytest.mark.slow
 def test_the_finished_auto_run_is_reported_on_confirmed_and_extended(old):
     before = table(old / "auto")
     assert list(
@@ -66,6 +67,7 @@ def test_the_finished_auto_run_is_reported_on_confirmed_and_extended(old):
     pd.testing.assert_frame_equal(timeless(after[:8][before.columns]), timeless(before), check_dtype=False)
 
 
+@pytest.mark.slow
 def test_the_interrupted_search_continues_in_the_space_that_it_began_with(old):
     before = table(old / "interrupted", "history")
     for trials in (3, 4):  # The second time, the space comes from the journal.

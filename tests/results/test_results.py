@@ -104,6 +104,7 @@ def test_names_from_a_file_stay_text(ray_up, tmp_path):
     assert r"\textbackslash{}input\{x\} 5\% a\_b" in shown.latex()
 
 
+@pytest.mark.slow
 def test_confirm_retrains_on_fresh_seeds_and_tests_only_what_it_chose(auto, untrained, tmp_path):
     runs = auto.folder.location, untrained.folder.location
     written = confirm(*runs, seeds=3, finalists=2, out=tmp_path, parallel=1)

@@ -123,6 +123,7 @@ def test_failing_trials_give_their_causes_and_the_search_goes_on(toy, tmp_path):
     assert errors[2**60, 0.01].startswith("RuntimeError")
 
 
+@pytest.mark.slow
 def test_a_search_whose_trials_all_fail_stops_early(toy, tmp_path):
     with pytest.raises(UserError, match=r"No trial was completed.*A lower lr"):
         search("ctgnet", toy, tmp_path, trials=500, epochs=1, settings={"lr": 1e30, "width": 8, "batch_size": 64})
@@ -151,6 +152,7 @@ def test_a_search_at_chance_says_so(ray_up, tmp_path):
     not shutil.which("unshare") or subprocess.run(["unshare", "-rm", "true"]).returncode != 0,
     reason="needs a mount namespace",
 )
+@pytest.mark.slow
 def test_a_full_disk_stops_the_search_and_room_lets_it_continue(toy, tmp_path):
     mount = f"mount -t tmpfs -o size=8m tmpfs {tmp_path} && echo && exec cat"
     with subprocess.Popen(["unshare", "-rm", "sh", "-c", mount], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as disk:

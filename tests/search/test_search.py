@@ -48,6 +48,7 @@ def test_the_tables_agree_with_each_other(finished, toy):
     assert len(list((out / "checkpoints").iterdir())) <= 3
 
 
+@pytest.mark.slow
 def test_changing_the_test_labels_changes_no_choice(finished, toy, tmp_path):
     shutil.copytree(toy.path, tmp_path / "data")
     path = tmp_path / "data" / "shard-00000.arrow"

@@ -48,6 +48,7 @@ def test_none_is_found_among_modulations_even_where_few_frames_are_independent(s
     assert merging_transforms(dataset, Split().ids(dataset)["train"]) == {}
 
 
+@pytest.mark.slow
 def test_up_and_down_chirps_are_told_apart_by_default_and_in_every_trial(ray_up, tmp_path):
     dataset, said = two_ways(tmp_path, "flip"), "flip is left out, since it would make frames of one and other alike"
     run = amc.train("lagnet", dataset, tmp_path / "training")

@@ -72,6 +72,7 @@ def test_a_pruned_trial_frees_its_workers(toy, tmp_path):
     ("options", "cause"),
     [({"workers": 5000, "settings": {"batch_size": 10000}}, "needs 5000"), ({"workers": 100}, "under two frames")],
 )
+@pytest.mark.slow
 def test_what_can_never_be_met_is_refused(options, cause, toy, tmp_path):
     with pytest.raises(UserError, match=cause):
         search("ctgnet", toy, tmp_path, **options)

@@ -15,6 +15,7 @@ _WIDTHS = (21, 51, 101, 171)
 """Of the humps that are looked for, in bins."""
 _FOOT, _TOP = 1.8, 3.5
 """A hump's power over that beside it, at its edges and at its highest."""
+_SKIRTS = 10
 _SPIKE = 2
 """Bins to each side of the centre."""
 _CHUNK_ROWS, _CHUNKS = 8, 16
@@ -36,7 +37,9 @@ def noise_floor(power: np.ndarray, read: Read, start: int) -> np.ndarray:
         beside = 1.1 * ndimage.grey_opening(level, width, mode="wrap")
         for bins in _humps(level / beside):
             own = bins[~taken[bins]]
-            if len(own) > 1 and _modulated(_quiet_chunks(power, own, read, start), own, narrow=len(bins) <= _WIDTHS[1]):
+            if len(own) <= _SKIRTS < len(bins) - len(own):  # The top of this hump is a signal already.
+                floor[bins] = beside[bins]
+            elif len(own) > 1 and _modulated(_quiet_chunks(power, own, read, start), own, len(bins) <= _WIDTHS[1]):
                 floor[bins], taken[bins] = beside[bins], True
     return floor
 
@@ -90,7 +93,7 @@ def _has_line(x: np.ndarray) -> bool:
     return bool(height[8:-8].max(initial=0) > 1.3 * special.gammainccinv(len(x), 1e-8) / len(x))
 
 
-def _modulated(chunks: np.ndarray, bins: np.ndarray, *, narrow: bool) -> bool:
+def _modulated(chunks: np.ndarray, bins: np.ndarray, narrow: bool) -> bool:
     """Noise has Rayleigh amplitudes and no rhythm. OFDM has such amplitudes too, but repeats its prefix."""
     ramp = np.minimum(np.arange(chunks.shape[1]), np.arange(chunks.shape[1])[::-1]) * 20 / chunks.shape[1]
     x = band_of(chunks * np.sin(np.pi / 2 * ramp.clip(0, 1), dtype=np.float32) ** 2, bins)
