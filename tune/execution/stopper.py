@@ -48,8 +48,8 @@ class SearchStopper(Unsaved, Stopper):
 
     def _time_is_up(self) -> bool:
         """However short the time, a search ends with a finished winner."""
-        study = self._writer.study
-        clocked = any(study.records[number].spec.allowance for number in study.unfinished())
+        study, busy = self._writer.study, any(member.trials for member in self._pool.ready)
+        clocked = busy and any(study.records[number].spec.allowance for number in study.unfinished())
         return bool(study.leaders) and self.seconds_left() <= -_GRACE_SECONDS * clocked
 
     def seconds_left(self) -> float:

@@ -7,6 +7,7 @@ that have not cooled by then. Here each trial runs a whole schedule within its r
 
 import math
 from dataclasses import replace
+from itertools import chain
 
 from amc.errors import UserError
 from tune.options import SearchOptions
@@ -37,7 +38,8 @@ class Promotions(Strategy):
         # Trained weights fix the network, so a model's widest space is the one without them.
         widest = {space.model: space for space in sorted(spaces, key=lambda space: space.init is None)}
         self.spaces = {s.model: replace(widest[s.model], prefix=f"{s.model}/" * several) for s in spaces}
-        first = self._full_plan.spec(spaces[0].model, next(proposers[0].candidates()), options.seed)
+        config = next(chain(proposers[0].starts([], default=not several), proposers[0].candidates()))
+        first = self._full_plan.spec(spaces[0].model, config, options.seed)
         others = (self._full_plan.spec(model, space.config({}), options.seed) for model, space in self.spaces.items())
         self.examples = [first, *(spec for spec in others if spec.model != first.model)]
         self.shown = ["model", "role", "init", "parameters", "lr"] if several else ["role", *spaces[0].distributions]
