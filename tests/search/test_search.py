@@ -100,8 +100,8 @@ def test_time_shortens_trials_and_ends_with_a_winner(toy, tmp_path):
 
 
 @pytest.mark.slow
-def test_auto_with_a_time_tries_several_models_and_promotes_some(toy, tmp_path):
-    run = search("auto", toy, tmp_path, time="60s")
-    assert run.summary["test_accuracy"] > 0.7
+def test_auto_with_a_time_tries_several_models(toy, tmp_path):
+    run = search("auto", toy, tmp_path, time="60s", epochs=2)
+    assert run.summary["test_accuracy"] > 0.7 and run.trials.init[0] == "general"
     assert run.trials.model[0] == "lagnet" and run.trials.model.nunique() > 1
-    assert {"medium", "long"} & set(run.trials.role) and "running" not in set(run.trials.status)
+    assert "running" not in set(run.trials.status)

@@ -76,7 +76,7 @@ def study(tmp_path):
 
 
 @pytest.mark.parametrize("model", ["auto", "lagnet"])
-@pytest.mark.parametrize(("seconds", "slots"), [(60, 2), (120, 1), (600, 2), (3600, 4)])
+@pytest.mark.parametrize(("seconds", "slots"), [(30, 2), (60, 2), (120, 1), (600, 2), (3600, 4)])
 def test_the_time_is_used_to_its_end_and_most_of_it_on_the_best_model(model, seconds, slots, toy, study):
     strategy = strategy_for(model, toy, Promotions, time=seconds)
     ended, said = simulate(strategy, study, seconds=seconds, slots=slots)

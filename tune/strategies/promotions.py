@@ -46,7 +46,11 @@ class Promotions(Strategy):
         self._exploration = Exploration(proposers, first, self.cost)
 
     def propose(self, study: Study, situation: Situation) -> Record | None:
+        unsettled = not Rungs.stored(study)
         rungs = Rungs.settled(study, situation, self._full_plan, self.examples[0].config["batch_size"])
+        if unsettled:  # Only now is it known how long the winner's test will take.
+            left = situation.seconds_left - self.closing_seconds(study, situation.capacity)
+            situation = replace(situation, seconds_left=left)
 
         def trial(rung: int, parent: Record | None = None) -> Record | None:
             rung, allowance = rungs.granted(rung, situation)
