@@ -15,7 +15,7 @@ _TEST_SHARE = 0.15
 _FEWEST_EPOCHS = 4
 """Fewer would leave nothing to prune, so epochs are shortened instead."""
 _FEWEST_SCORED = 256
-_WRITING_SECONDS = 3.5
+_WRITING_SECONDS = 7.0
 _UNMEASURED = 1e9
 
 
