@@ -37,7 +37,7 @@ class Config(BaseModel):
     """The peak learning rate."""
     batch_size: int = Field(128, ge=2)
     """Frames in one step, over all workers."""
-    schedule: Literal["cosine", "step", "constant"] = "cosine"
+    schedule: Literal["cosine", "step", "constant", "plateau"] = "cosine"
     weight_decay: float = Field(0.05, ge=0)
     label_smoothing: float = Field(0.0, ge=0, lt=1)
     normalize: bool = True

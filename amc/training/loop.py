@@ -210,7 +210,7 @@ class Training:
             if self._stopping:
                 return
             self._stepped = True
-            lr = learning_rate(config, self._position, self.steps_per_epoch, self.spec.epochs)
+            lr = learning_rate(config, self._position, self.steps_per_epoch, self.spec.epochs, self.history)
             self.path.step(batch, lr, seed, self.steps_done, self._peers.rank)
             self._average.update(self.steps_done)
             self.steps_done += 1

@@ -1,6 +1,7 @@
 """One optimiser step: normalise, augment, forward, backward, and update at the scheduled rate."""
 
 import math
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor
@@ -14,14 +15,23 @@ from amc.system.torch_private import foreach_div_
 from amc.training.augmentation import augment
 from amc.training.optimizers import Optimizer
 from amc.training.peers import Peers
+from amc.training.report import Evaluation
 from amc.training.spec import TrainingSpec
 
 _WARM_UP = 0.05
 
 
-def learning_rate(config: Config, step: float, steps_per_epoch: int, epochs: int) -> float:
+def learning_rate(
+    config: Config, step: float, steps_per_epoch: int, epochs: int, history: Sequence[Evaluation] = ()
+) -> float:
     """The rate for `step`, counted from 0."""
     match config.schedule:
+        case "plateau":  # IQFormer's: halved after every three epochs without gain
+            best, stalled, halvings = -math.inf, 0, 0
+            for each in history:
+                best, stalled = max(best, each.val_accuracy), 0 if each.val_accuracy > best else stalled + 1
+                halvings += stalled > 0 and stalled % 3 == 0
+            return config.lr / 2**halvings
         case "constant":
             return config.lr
         case "step":  # AvgNet's, which CTGNet builds on

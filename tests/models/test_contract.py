@@ -102,6 +102,7 @@ def test_it_exports_with_a_free_batch_size(model, tmp_path):
     ("model", "length", "classes", "published", "explained"),
     [
         ("ctgnet", 128, 11, 988_738, 0),
+        ("iqformer", 128, 11, 355_049, 0),
         ("avgnet", 128, 11, 456_259, 0),
         ("cnn2d", 128, 11, 2_830_427, 0),
         ("gru", 128, 11, 151_179, 0),

@@ -31,9 +31,14 @@ def steps(signal: Tensor, patch: int) -> Tensor:
 
 def last_output(rnn: nn.RNNBase, sequence: Tensor) -> Tensor:
     """(steps, batch, channels) to (batch, width)."""
+    return outputs(rnn, sequence)[-1]
+
+
+def outputs(rnn: nn.RNNBase, sequence: Tensor) -> Tensor:
+    """(steps, batch, channels) to (steps, batch, width)."""
     kind = sequence.device.type
     # Autocast would give cuDNN float16, whose gradients underflow, and oneDNN's LSTM cannot emulate bfloat16.
     if kind == "cuda" or (torch.is_autocast_enabled("cpu") and not torch.cpu.get_capabilities().get("avx512_bf16")):
         with torch.autocast(kind, enabled=False):
-            return rnn(sequence.float())[0][-1]
-    return rnn(sequence)[0][-1]
+            return rnn(sequence.float())[0]
+    return rnn(sequence)[0]

@@ -4,7 +4,8 @@ from importlib import import_module
 
 from amc.models.base import Network
 
-_NAMES = ("lagnet", "ctgnet", "fct", "avgnet", "mcldnn", "resnet1d", "vgg", "cnn2d", "gru", "lstm", "gaf", "conscnn")
+_NAMES = ("lagnet", "ctgnet", "fct", "iqformer")
+_NAMES_OF_CTGNETS_PAPER = ("avgnet", "mcldnn", "resnet1d", "vgg", "cnn2d", "gru", "lstm", "gaf", "conscnn")
 _NAMES_OF_FCTS_PAPER = ("ticnn", "ccnn-atten", "lcnn", "ltransformer")
 
 
@@ -13,5 +14,5 @@ def _network(name: str) -> type[Network]:
     return next(network for network in Network.__subclasses__() if network.__module__ == module)
 
 
-MODELS = {name: _network(name) for name in (*_NAMES, *_NAMES_OF_FCTS_PAPER)}
+MODELS = {name: _network(name) for name in (*_NAMES, *_NAMES_OF_CTGNETS_PAPER, *_NAMES_OF_FCTS_PAPER)}
 """In the order in which a search across them first tries them."""
