@@ -230,6 +230,7 @@ class Ordeal:
 
 
 def main(faults: int, seed: int) -> None:
+    signal.signal(signal.SIGHUP, lambda *_: None)  # Under `nohup`, the searches would ignore it too.
     began, dataset = time.monotonic(), amc.synthesize("2016a", per_cell=5)
     with tempfile.TemporaryDirectory() as folder:
         ordeal = Ordeal(out := Path(folder).resolve(), dataset, faults, seed)

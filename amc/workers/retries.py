@@ -6,7 +6,7 @@ from amc.system.hangs import is_hang
 from amc.training.report import Report
 from amc.training.spec import TrainingSpec
 
-_MOST_LOSSES = 3
+_MOST_LOSSES, _MOST_CLIENT_LOSSES = 3, 10
 
 
 @dataclass
@@ -19,6 +19,7 @@ class Retries:
     shared_losses: int = 0
     losses: int = 0
     """Deaths since its last new epoch, at which it had the process to itself."""
+    client_losses: int = 0
     eager: bool = False
 
     def applied(self, spec: TrainingSpec) -> TrainingSpec:
@@ -27,6 +28,11 @@ class Retries:
     def reached(self, epoch: int) -> None:
         if epoch > self.epochs:
             self.epochs, self.suspect, self.losses = epoch, self.shared_losses > 1, 0
+
+    def excuses_client(self) -> bool:
+        """After the death of a process that only watches the training: whether that is not yet held against it."""
+        self.client_losses += 1
+        return self.client_losses <= _MOST_CLIENT_LOSSES
 
     def after_loss(self, cause: str | None, *, alone: bool) -> Report:
         """`lost` if it is to be started again, and else `failed`."""

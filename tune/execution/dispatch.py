@@ -1,7 +1,6 @@
 """Which worker trains which trial, and where a trial goes when its worker is lost."""
 
 import math
-from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
 
@@ -13,9 +12,6 @@ from tune.execution.pool import Member, Pool
 from tune.execution.workload import Workload
 from tune.study.records import Record
 from tune.study.study import Study
-
-_STRAY_DEATHS = 10
-"""Of Tune's process for a trial, before they count against the trial. That process runs none of its code."""
 
 
 class Dispatcher:
@@ -29,7 +25,6 @@ class Dispatcher:
         self._waiting = study.unfinished()
         self.active: dict[str, tuple[int, Member]] = {}
         self._retries: dict[int, Retries] = {}
-        self._stray_deaths: Counter[int] = Counter()
         self._accompanied: set[str] = set()
         self._uncapturable: dict[str, str] = {}
         """The models that spoiled a process, each with the cause."""
@@ -90,8 +85,7 @@ class Dispatcher:
         """
         number, member = self.active.pop(key)
         record, made_way = self._study.records[number], member.closed and not self._retries[number].suspect
-        self._stray_deaths[number] += outcome is None
-        if outcome is None and self._stray_deaths[number] <= _STRAY_DEATHS:
+        if outcome is None and self._retries[number].excuses_client():
             outcome, cause = "lost", "It was Tune's process for the trial, which trains nothing."
         elif outcome == "lost" or outcome is None:
             member.spent |= outcome == "lost"
