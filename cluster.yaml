@@ -26,7 +26,7 @@ available_node_types:
     node_config: &node
       InstanceType: r6i.2xlarge # Each running trial has a small process here, and 8 GPUs can run 256.
       # PyTorch's wheel is built for CUDA 13, which needs a driver of version 580 or newer.
-      ImageId: !FILL_IN the id, in your region, of an Ubuntu 24.04 image with NVIDIA's driver 580+
+      ImageId: !FILL_IN the id, in your region, of an Ubuntu 26.04 image with NVIDIA's driver 580+
       # Your own group, since the one that Ray would make opens SSH to the world. Allow SSH from your address,
       # all traffic from the group itself, and nothing else.
       SecurityGroupIds: [!FILL_IN such as sg-0123456789abcdef0]

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from inspect import getdoc
 from pathlib import Path
-from typing import Annotated, Any, NoReturn, TypeVar
+from typing import Annotated, Any, NoReturn
 
 import tyro
 
@@ -20,8 +20,6 @@ from amc.options import Recipe, text
 from amc.system.cache import cache_folder, unfit
 from amc.system.console import Expendable
 from amc.system.signals import enforce_ending, interrupt, interruption, on_interrupt
-
-T = TypeVar("T")
 
 _STYLE = tyro.conf.OmitArgPrefixes, tyro.conf.FlagCreatePairsOff, tyro.conf.DisallowNone
 _TYPES = tyro.constructors.ConstructorRegistry()
@@ -34,7 +32,7 @@ def _names(info: tyro.constructors.PrimitiveTypeInfo) -> tyro.constructors.Primi
     )
 
 
-def parse(kind: Callable[..., T], program: str, words: list[str] | None = None) -> T:
+def parse[T](kind: Callable[..., T], program: str, words: list[str] | None = None) -> T:
     """The options `kind`. If they have `data`, so do those that choose and read frames."""
 
     def with_data(options: Any, selection: Selection = EVERYTHING, reading: Reading = DEFAULT_READING) -> Any:

@@ -13,7 +13,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import boto3
 import botocore
@@ -26,8 +26,6 @@ from amc import cluster
 from amc.errors import StorageError
 from amc.system.console import note
 from amc.system.signals import interruption
-
-T = TypeVar("T")
 
 PATIENCE_SECONDS = 15 * 60.0
 _BRIEF_SECONDS = 3.0
@@ -143,11 +141,11 @@ class Prefix:
 
         self._request(verb, name, checked)
 
-    def _request(self, verb: str, name: str, call: Callable[[Any], T]) -> T:
+    def _request[T](self, verb: str, name: str, call: Callable[[Any], T]) -> T:
         server, failure = _servers[self.endpoint], f"Cannot {verb} {self.location}/{name}"
         interrupted = interruption()
 
-        def attempt() -> T:
+        def attempt[T]() -> T:
             if interrupted.is_set() and server.down_seconds > _BRIEF_SECONDS:
                 raise StorageError(f"{failure}: S3 does not answer.")
             asked = time.monotonic()

@@ -39,7 +39,7 @@ class Folder:
     """Whether to wait out an outage of S3. By default, only once it has answered this process."""
 
     @classmethod
-    def at(cls, location: str | os.PathLike[str]) -> "Folder":
+    def at(cls, location: str | os.PathLike[str]) -> Folder:
         text = os.fspath(location)
         if text.startswith("s3://"):
             env = os.environ.get
@@ -49,7 +49,7 @@ class Folder:
             raise UserError(f"{text} cannot be used. Give a path on disk or an s3:// URI.")
         return cls(str(Path(text).expanduser().resolve()))
 
-    def __truediv__(self, name: str) -> "Folder":
+    def __truediv__(self, name: str) -> Folder:
         return replace(self, location=f"{self.location}/{name}")
 
     def __str__(self) -> str:
@@ -60,12 +60,12 @@ class Folder:
         return self.location.startswith("s3://")
 
     @property
-    def objects(self) -> "Prefix":
+    def objects(self) -> Prefix:
         from amc.s3 import Prefix  # A run on disk need not load boto3.
 
         return Prefix(self.location, self.endpoint, self.region, self.patient)
 
-    def reached(self) -> "Folder":
+    def reached(self) -> Folder:
         """For a process that may start during an outage: another has reached the folder, so its address is right."""
         return replace(self, patient=True)
 
@@ -139,7 +139,7 @@ class Folder:
         try:
             content = json.loads(self.read(name))
             version = int(content.pop("format_version"))
-        except (ValueError, KeyError, TypeError, AttributeError):
+        except ValueError, KeyError, TypeError, AttributeError:
             raise UserError(f"{self / name} is damaged, or was not written by amc-search.") from None
         if version > _JSON_VERSION:
             raise UserError(f"{self / name} has format version {version}. Upgrade amc-search to open it.")

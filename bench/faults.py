@@ -164,7 +164,7 @@ class Ordeal:
                 services = [process for process in family if process.name() in ("raylet", "gcs_server")]
                 victims = services if target == "service" else search.family(f"ray::{target.title()}")
                 self._rng.choice(victims).send_signal(number)
-            except (IndexError, psutil.Error):
+            except IndexError, psutil.Error:
                 return False
         return True
 

@@ -31,7 +31,7 @@ class Launched:
         )
         self._seen: set[psutil.Process] = set()
 
-    def __enter__(self) -> "Launched":
+    def __enter__(self) -> Launched:
         return self
 
     def __exit__(self, *_: object) -> None:

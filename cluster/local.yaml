@@ -1,7 +1,7 @@
 # amc-search on your own machines. See docs/clusters.md.
 #
 # Replace each `!FILL_IN hint`, tag included, with your own value. Until then `ray up` stops at that line.
-# Every machine needs SSH, rsync and the same `python3`, 3.11 or newer, with its venv module.
+# Every machine needs SSH, rsync and the same `python3`, version 3.14, with its venv module.
 # One with a GPU also needs NVIDIA's driver 580 or newer, a C and C++ compiler, and Python's headers.
 cluster_name: amc-search
 auth_mode: token

@@ -16,7 +16,7 @@ from amc.system.console import note
 if TYPE_CHECKING:
     from amc.training.spec import Mode
 
-LEVELS: dict[str, tuple["Mode", bool]] = {
+LEVELS: dict[str, tuple[Mode, bool]] = {
     "eager float32": ("eager", False),
     "eager bfloat16": ("eager", True),
     "captured": ("captured", True),

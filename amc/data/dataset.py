@@ -102,7 +102,7 @@ class Dataset:
         """Of the stored frames, chosen or not."""
         return int(self.manifest["frames"])
 
-    def select(self, selection: Selection) -> "Dataset":
+    def select(self, selection: Selection) -> Dataset:
         return Dataset(self.path, selection, self.origin) if selection else self
 
     def info(self) -> dict[str, Any]:

@@ -80,7 +80,7 @@ class Data:
     selection: Selection = EVERYTHING
 
     @classmethod
-    def of(cls, data: Any) -> "Data":
+    def of(cls, data: Any) -> Data:
         """From a location, a `Data` or an open dataset."""
         if hasattr(data, "selection") and not isinstance(data, cls):
             return cls(str(data.origin or data.path), selection=data.selection)

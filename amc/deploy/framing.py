@@ -24,7 +24,7 @@ def parse_ratio(ratio: str | float | Fraction) -> Fraction:
     """The nearest fraction whose terms are at most 1,000."""
     try:
         exact = Fraction(ratio)
-    except (ValueError, ZeroDivisionError, OverflowError):
+    except ValueError, ZeroDivisionError, OverflowError:
         exact = Fraction(0)
     if not (nearest := nearest_ratio(exact)):
         raise UserError(

@@ -47,7 +47,7 @@ _QUIET = 2**25
 """Samples that take too short a time to show progress."""
 
 
-def identify(recording: "Location", **keywords: Any) -> "pd.DataFrame":
+def identify(recording: Location, **keywords: Any) -> pd.DataFrame:
     """The signals of a capture, or of a folder of them, each with its place, SNR and class.
 
     The keywords are the fields of `IdentifyOptions`. Nothing is written unless all of it is.
@@ -112,7 +112,7 @@ def describe(table: pa.Table) -> str:
     lines.insert(0, [*titles, "family"][: len(lines[0])])
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     more = [f"and {len(table) - _SHOWN:,} more. --out writes them all."] * (len(table) > _SHOWN)
-    return "\n".join([*("  ".join(map(str.rjust, line, widths)) for line in lines), *more])
+    return "\n".join([*("  ".join(map(str.rjust, line, widths, strict=True)) for line in lines), *more])
 
 
 def _check_lengths(found: list[Recording]) -> None:

@@ -72,7 +72,7 @@ def tally(options: PredictOptions, keep: Callable[[pa.Table], None] = lambda _: 
             classifier.classes, schema, [keep, *([stack.enter_context(writing(target, schema))] if target else [])]
         )
         for each in found:
-            answers = map(table.add, work[each.name], itertools.islice(results, len(work[each.name])))
+            answers = map(table.add, work[each.name], itertools.islice(results, len(work[each.name])), strict=False)
             if new := annotated.get(each.name):
                 new.write(stack.enter_context(replacing(new.meta)), of_runs(answers, classifier.classes))
             deque(answers, maxlen=0)
@@ -90,9 +90,7 @@ def _long_enough(found: list[Recording], work: dict[str, list[Piece]], needed: F
     return [each for each in found if work[each.name]]
 
 
-def _classify(
-    classifier: Classifier, todo: list[Piece], device: torch.device, several: bool
-) -> Generator[Result, None, None]:
+def _classify(classifier: Classifier, todo: list[Piece], device: torch.device, several: bool) -> Generator[Result]:
     def here() -> Iterator[Result]:
         predictor = Predictor(classifier, device, torch.get_num_threads())
         return (predictor(piece.frames()) for piece in todo)

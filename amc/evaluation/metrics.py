@@ -17,7 +17,7 @@ class Scores:
     recall: float
 
     @classmethod
-    def of(cls, confusion: np.ndarray) -> "Scores":
+    def of(cls, confusion: np.ndarray) -> Scores:
         """The averages are over the classes that have frames."""
         present = confusion.sum(1) > 0
         hits, actual, claimed = (v[present] for v in (confusion.diagonal(), confusion.sum(1), confusion.sum(0)))

@@ -56,7 +56,7 @@ class Classifier(nn.Module):
     def forward(self, iq: Tensor) -> Tensor:
         return self.network(self.preprocess(iq)) / self.temperature
 
-    def start_from(self, other: "Classifier") -> None:
+    def start_from(self, other: Classifier) -> None:
         """Take over its weights wherever their names and shapes fit.
 
         Of a layer that gives the classes, each class takes the weights of the one of its name, however spelled.
@@ -96,7 +96,7 @@ class Classifier(nn.Module):
         folder.write_json(DESCRIPTION, description)
 
     @classmethod
-    def load(cls, location: str | os.PathLike[str], code: str | os.PathLike[str] | None = None) -> "Classifier":
+    def load(cls, location: str | os.PathLike[str], code: str | os.PathLike[str] | None = None) -> Classifier:
         """From a MODEL_DIR, the `best` of a run, or the name `general`. The result is on the CPU, ready to evaluate.
 
         `code` is the file of a user's own model, needed on a machine that has not run it before.
@@ -108,7 +108,7 @@ class Classifier(nn.Module):
             classifier.trained_on = saved["trained_on"]
             classifier.feeding = Feeding(**saved.get("signals", {}))
             classifier.temperature, classifier.level = float(saved["temperature"]), float(saved["level"])
-        except (KeyError, TypeError, ValueError, AttributeError):
+        except KeyError, TypeError, ValueError, AttributeError:
             raise UserError(f"{folder / DESCRIPTION} is damaged.") from None
         try:
             classifier.load_state_dict(stored_weights(folder))

@@ -18,7 +18,7 @@ def successor(previous: bytes, table: pa.Table) -> bytes:
     plain = _layout(table, b"", b"")
     try:
         start, stop = _pages(previous)
-    except (pa.ArrowInvalid, OSError):  # There is none that anyone could be reading.
+    except pa.ArrowInvalid, OSError:  # There is none that anyone could be reading.
         return plain
     needed = _footer_start(plain) - _MAGIC
     if _MAGIC + needed <= start:

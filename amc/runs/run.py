@@ -24,7 +24,7 @@ HIGH_SNR = 10
 _MOST_RECALLS = 24
 
 
-def _table(name: str) -> "cached_property[pd.DataFrame]":
+def _table(name: str) -> cached_property[pd.DataFrame]:
     return cached_property(lambda run: pd.read_parquet(io.BytesIO(run.folder.read(f"{name}.parquet"))))
 
 
@@ -76,7 +76,7 @@ class Run:
         return sums.assign(recall=sums.hits / sums.frames)[["recall", "frames"]].rename_axis("class").reset_index()
 
     @cached_property
-    def best(self) -> "Classifier":
+    def best(self) -> Classifier:
         from amc.models.classifier import Classifier
 
         return Classifier.load(self.folder.location)

@@ -66,7 +66,7 @@ class Patience:
     """For a process that is starting to give any sign of life."""
 
     @classmethod
-    def within(cls, seconds: float = math.inf) -> "Patience":
+    def within(cls, seconds: float = math.inf) -> Patience:
         """For a run that has that long. No trial could finish in it whose one step takes a quarter of that."""
         try:
             base = float(os.environ.get("AMC_HANG_SECONDS", 60))

@@ -60,7 +60,7 @@ class Checkpoint:
             raise StorageError(
                 f"Cannot read {file}: {error.strerror or error}. Put that right, then run the same command again."
             ) from None
-        except (ValueError, KeyError):
+        except ValueError, KeyError:
             raise DamagedError(f"{file} is damaged. Run the same command again, and it is trained anew.") from None
         tensors: dict[str, Tensors] = {}
         for key, tensor in flat.items():

@@ -186,7 +186,7 @@ class Training:
         if self._saving:
             self._saving.exception()  # waits
 
-    def _run(self) -> Generator[Tick, None, None]:
+    def _run(self) -> Generator[Tick]:
         while not (self.finished or self._stopping):
             yield from self._train_epoch()
             if not self._stopping:

@@ -71,7 +71,7 @@ class TrainingSpec:
     bfloat16: bool | None = _setting("AMC_PRECISION", {"": None, "float32": False, "bfloat16": True})
     """By default, where the hardware gains from it."""
 
-    def limited(self, mode: Mode, cause: str | None) -> "TrainingSpec":
+    def limited(self, mode: Mode, cause: str | None) -> TrainingSpec:
         order = get_args(Mode)
         return replace(self, mode=mode, fallback=cause) if order.index(mode) < order.index(self.mode) else self
 

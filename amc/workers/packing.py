@@ -9,7 +9,6 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
-from typing import TypeVar
 
 import torch
 
@@ -26,8 +25,6 @@ from amc.training.report import Outcome, Report
 from amc.training.spec import TrainingSpec
 from amc.workers.readiness import compile_layers, fitness
 from amc.workers.worker import Post
-
-T = TypeVar("T")
 
 _REPORT_SECONDS = 0.5
 
@@ -80,7 +77,7 @@ class Packer:
     def add(self, key: str, spec: TrainingSpec, checkpoint: Checkpoint | None) -> None:
         self._waiting.append(_Seat(key, spec, checkpoint))
 
-    def call(self, function: Callable[[Feed], T]) -> T:
+    def call[T](self, function: Callable[[Feed], T]) -> T:
         return function(self.feed)
 
     def drop(self, key: str) -> None:

@@ -10,7 +10,7 @@ import uuid
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from dataclasses import replace
-from typing import Any, TypeVar
+from typing import Any
 
 import psutil
 import ray
@@ -39,8 +39,6 @@ from amc.workers.liveness import SILENT, Liveness
 from amc.workers.mailbox import Mailbox
 from amc.workers.readiness import compile_layers, fitness, worth_compiling
 from amc.workers.worker import Post, Setup, Worker
-
-T = TypeVar("T")
 
 _EXCHANGE_SECONDS = 0.2
 _ENVIRONMENT = {
@@ -97,7 +95,7 @@ class Team:
         if ended or report.outcome == "running":
             self._post(key, report)
 
-    def call(self, function: Callable[[Feed], T]) -> T:
+    def call[T](self, function: Callable[[Feed], T]) -> T:
         """In a worker of one device, which lives for this call."""
         setup, group = replace(self._setup, team=None, compiled_for=()), self._setup.device.request(1)
         options = setup.device.options | {"scheduling_strategy": PlacementGroupSchedulingStrategy(group)}

@@ -9,7 +9,7 @@ import traceback
 from collections.abc import Callable
 from concurrent.futures import Future, wait
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, TypeAlias, TypeVar
+from typing import TYPE_CHECKING
 
 from amc.errors import HungError
 from amc.system.console import one_line
@@ -27,9 +27,8 @@ if TYPE_CHECKING:
     from amc.workers.resources import Device
     from amc.workers.team import Team
 
-T = TypeVar("T")
 Post = Callable[[str, Report], object]
-Backend: TypeAlias = "Packer | Team"
+type Backend = Packer | Team
 """Both have `keys`, `add`, `stop`, `drop`, `turn` and `call`, and one thread makes all their calls."""
 
 _SPOILED = Report(outcome="lost", error="An earlier training had spoiled its worker.")
@@ -37,8 +36,8 @@ _SPOILED = Report(outcome="lost", error="An earlier training had spoiled its wor
 
 @dataclass(frozen=True, kw_only=True)
 class Setup:
-    data: "SharedDataset"
-    device: "Device"
+    data: SharedDataset
+    device: Device
     team: int | None = None
     """How many devices share each training, through Ray Train. By default the worker's own process trains."""
     compiled_for: tuple[TrainingSpec, ...] = ()
@@ -58,7 +57,7 @@ class Setup:
         return Packer(self.feed(), post, self.compiled_for, replaceable=self.replaceable)
 
     @excused()
-    def feed(self) -> "Feed":
+    def feed(self) -> Feed:
         from amc.system.device import occupy
         from amc.workers.packing import BeatingFeed
 
@@ -89,7 +88,7 @@ class Worker:
         self._watch = Watch(self._thread, setup.patience, self._give_up, lambda: self._working and not setup.team)
         self._thread.start()
 
-    def start(self, key: str, spec: TrainingSpec, checkpoint: "Checkpoint") -> None:
+    def start(self, key: str, spec: TrainingSpec, checkpoint: Checkpoint) -> None:
         """It continues from `checkpoint`, if that exists."""
 
         def add(backend: Backend) -> None:
@@ -122,7 +121,7 @@ class Worker:
         """End a training at once if it still runs, and forget it."""
         self._submit(lambda backend: backend.drop(key)).add_done_callback(lambda _: self._mailbox.forget(key))
 
-    def call(self, function: Callable[["Feed"], T]) -> T:
+    def call[T](self, function: Callable[[Feed], T]) -> T:
         """Run `function` where the data and a device are."""
         called = self._submit(lambda backend: backend.call(function))
         while not wait([called], 0.5).done:
@@ -141,7 +140,7 @@ class Worker:
         """A thread cannot be ended, so the worker is of no more use."""
         self._lost, self._hung = self._lost or Report(outcome="lost", error=cause), True
 
-    def _submit(self, task: Callable[[Backend], T]) -> Future[T]:
+    def _submit[T](self, task: Callable[[Backend], T]) -> Future[T]:
         self._tasks.put((task, future := Future[T]()))
         return future
 
@@ -160,7 +159,7 @@ class Worker:
             for key in backend.keys:
                 backend.drop(key)
 
-    def _train(self, backend: "Backend | None") -> None:
+    def _train(self, backend: Backend | None) -> None:
         """Until there is another task."""
         try:
             while backend and backend.keys and not self._lost and self._tasks.empty():

@@ -29,7 +29,7 @@ class Stream:
 class _Generator:
     """Draws come from the CPU's generator, which a lane seeds too."""
 
-    def _itself(self, *_: object) -> "_Generator":
+    def _itself(self, *_: object) -> _Generator:
         return self
 
     clone_state = graphsafe_get_state = graphsafe_set_state = manual_seed = _itself

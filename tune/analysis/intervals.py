@@ -22,7 +22,7 @@ class Sample:
     """They add up to one."""
 
     @classmethod
-    def of(cls, groups: np.ndarray, labels: np.ndarray) -> "Sample":
+    def of(cls, groups: np.ndarray, labels: np.ndarray) -> Sample:
         """Unbalanced classes are weighed equally."""
         counts = np.bincount(labels)
         weights = 1 / counts[labels] if unbalanced(counts) else np.ones(len(labels))
@@ -36,7 +36,7 @@ class Estimate:
     high: float
 
     @classmethod
-    def of(cls, outcomes: np.ndarray, level: float = 0.95, sample: Sample | None = None) -> "Estimate":
+    def of(cls, outcomes: np.ndarray, level: float = 0.95, sample: Sample | None = None) -> Estimate:
         """From (seeds, frames) hits, or differences of hits. By default the frames are independent, and equal.
 
         Both another seed and another sample of groups would change the mean. All seeds meet the same frames, so

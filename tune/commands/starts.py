@@ -31,7 +31,7 @@ class Starts:
     """Each has a `model`, a `config` and an `init`."""
 
     @classmethod
-    def of(cls, options: SearchOptions, models: Sequence[str], folder: Folder, stored: Study | None) -> "Starts":
+    def of(cls, options: SearchOptions, models: Sequence[str], folder: Folder, stored: Study | None) -> Starts:
         """A search that is continued keeps those that it began with."""
         begun = bool(stored and stored.records)
         earlier = stored.get(_EARLIER) if stored else None

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 
 @contextmanager
-def run_trials(writer: "RunWriter") -> Iterator["Pool"]:
+def run_trials(writer: RunWriter) -> Iterator[Pool]:
     """Run the trials, and then yield the workers, which can still score them."""
 
     def overdue() -> bool:

@@ -38,7 +38,7 @@ class Trial(Trainable):
             try:
                 self._worker = self._worker or ray.get_actor(self.config[WORKER])
                 self._report = ray.get(self._worker.report.remote(self.trial_id, self._epochs, _PATIENCE_SECONDS))
-            except (ray.exceptions.RayError, ValueError):
+            except ray.exceptions.RayError, ValueError:
                 self._report = Report(outcome="lost")
         report, outcome = self._report, self._report.outcome
         if len(report.history) > self._epochs:

@@ -90,7 +90,7 @@ class RunWriter:
         folder, name = self.workload.folder, "trials.parquet"
         try:
             listed = pa.parquet.ParquetFile(io.BytesIO(folder.read(name))).read(["status"])["status"].to_pylist()
-        except (OSError, pa.ArrowException):  # It is written anew.
+        except OSError, pa.ArrowException:  # It is written anew.
             return
         ended = sum(status not in ("running", "interrupted") for status in listed)
         if (known := len(self.study.records) - len(self.study.unfinished())) < ended:

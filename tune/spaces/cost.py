@@ -29,7 +29,7 @@ class Shape:
     classes: int
 
     @classmethod
-    def of(cls, model: str, config: dict[str, Any], length: int, classes: int) -> "Shape":
+    def of(cls, model: str, config: dict[str, Any], length: int, classes: int) -> Shape:
         return cls(model, tuple(item for item in config.items() if item[0] not in Config.model_fields), length, classes)
 
     def build(self) -> Network:

@@ -42,7 +42,7 @@ class Space:
     """The stored model whose weights its trials start from, as the user named it."""
 
     @classmethod
-    def fit(cls, model: str, entries: Entries, fixed: dict[str, Any], dataset: Dataset, train: Ids) -> "Space":
+    def fit(cls, model: str, entries: Entries, fixed: dict[str, Any], dataset: Dataset, train: Ids) -> Space:
         listed, entries = entries.get(STARTS, {}).get(STARTS, []), {n: e for n, e in entries.items() if n != STARTS}
         distributions = {
             name: distribution(entry, dataset.length)
@@ -92,6 +92,6 @@ class Space:
 def _holds(allowed: BaseDistribution, value: Any) -> bool:
     try:
         create_trial(value=0, params={"": value}, distributions={"": allowed})
-    except (ValueError, TypeError):
+    except ValueError, TypeError:
         return False
     return True

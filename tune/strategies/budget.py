@@ -58,7 +58,7 @@ class Plan:
         }
         return TrainingSpec(model=model, config=config, seed=seed, **lengths)
 
-    def fitted(self, seconds: float, capacity: Capacity, batch_size: int) -> "Plan":
+    def fitted(self, seconds: float, capacity: Capacity, batch_size: int) -> Plan:
         """As much of this plan as lets the default configuration finish, and be tested, within `seconds`."""
         if seconds == math.inf:
             return self
@@ -71,7 +71,7 @@ class Plan:
         val_frames = min(scored.val_frames, max(_FEWEST_SCORED, int(share * self.val_frames)))
         return Plan(epochs, epoch_frames, val_frames, scored.test_frames)
 
-    def scored_within(self, val_seconds: float, seconds: float, capacity: Capacity) -> "Plan":
+    def scored_within(self, val_seconds: float, seconds: float, capacity: Capacity) -> Plan:
         """With no more frames in a validation than `val_seconds` allow, nor in the test than its share of `seconds`."""
         counts = val_seconds * capacity.val_speed / capacity.lanes, _TEST_SHARE * seconds * capacity.score_speed
         val, test = (max(_FEWEST_SCORED, int(count)) for count in counts)

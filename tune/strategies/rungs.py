@@ -32,12 +32,12 @@ class Rungs:
     """The most that a configuration trains, over all its trials."""
 
     @classmethod
-    def stored(cls, study: Study) -> "Rungs | None":
+    def stored(cls, study: Study) -> Rungs | None:
         plan, stored = stored_plan(study), study.get(_KEY)
         return cls(stored["timed"], stored["allowances"], plan) if plan and stored else None
 
     @classmethod
-    def settled(cls, study: Study, situation: Situation, plan: Plan, batch_size: int) -> "Rungs":
+    def settled(cls, study: Study, situation: Situation, plan: Plan, batch_size: int) -> Rungs:
         """Those of the study. The first call settles them."""
         if not (rungs := cls.stored(study)):
             rungs = cls._fitted(situation, plan, batch_size)
@@ -52,7 +52,7 @@ class Rungs:
         return rungs
 
     @classmethod
-    def _fitted(cls, situation: Situation, plan: Plan, batch_size: int) -> "Rungs":
+    def _fitted(cls, situation: Situation, plan: Plan, batch_size: int) -> Rungs:
         capacity, seconds = situation.capacity, situation.seconds_left
         if seconds == math.inf:
             return cls(False, [plan.epochs * plan.epoch_frames / FACTOR**n for n in (2, 1, 0)], plan)

@@ -34,7 +34,7 @@ class Journal(BaseJournalBackend):
         for line in self._content.splitlines(keepends=True):
             try:
                 self._logs.append(self._verified(line))
-            except (ValueError, AttributeError):
+            except ValueError, AttributeError:
                 raise DamagedError(
                     f"{folder / JOURNAL} is damaged in line {len(self._logs) + 1}. Restore it, or cut it to its first "
                     f"{whole} bytes to continue from there."

@@ -61,7 +61,7 @@ class Record(TrialRecord):
         return task | {name: value for name, value in further.items() if value}
 
     @classmethod
-    def of_task(cls, trial: int, task: dict[str, Any]) -> "Record":
+    def of_task(cls, trial: int, task: dict[str, Any]) -> Record:
         model, config, seed, role, epochs, frames, val_frames = described = [task[name] for name in _TASK]
         # Its checkpoint is named for the task too: a crash may forget a trial's start, and give its number to another.
         described += [task[name] for name in ("init", "parent", "allowance") if name in task]

@@ -22,14 +22,14 @@ class Layout:
     length: int
 
     @classmethod
-    def of_copies(cls, signal: Ids) -> "Layout":
+    def of_copies(cls, signal: Ids) -> Layout:
         return cls(signal, np.zeros_like(signal), 1)
 
     @property
     def shared(self) -> bool:
         return bool(np.bincount(self.signal).max() > 1)
 
-    def of(self, frames: Ids) -> "Layout":
+    def of(self, frames: Ids) -> Layout:
         return Layout(self.signal[frames], self.start[frames], self.length)
 
     def along(self, frames: Ids) -> Ids:

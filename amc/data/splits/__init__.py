@@ -32,7 +32,7 @@ class Split:
     """Whether groups are placed by their sizes where needed. Runs of format version 1 only counted them."""
 
     @classmethod
-    def parse(cls, text: str, seed: int = 0) -> "Split":
+    def parse(cls, text: str, seed: int = 0) -> Split:
         match = re.fullmatch(r"(\d+)/(\d+)/(\d+)", _PAPER_SHARES.get(text, text))
         shares = tuple(map(int, match.groups())) if match else ()
         if sum(shares) != 100 or 0 in shares:
@@ -46,7 +46,7 @@ class Split:
         return "/".join(map(str, self.shares))
 
     @classmethod
-    def stored(cls, description: Mapping[str, Any]) -> "Split":
+    def stored(cls, description: Mapping[str, Any]) -> Split:
         """That of a run's summary, or of a model's `trained_on`."""
         split = cls.parse(description["split"], description["split_seed"])
         return replace(split, mends=description.get("split_mends", False))
@@ -87,11 +87,11 @@ class Split:
         parts[first] = part
         return parts[leaders]
 
-    def parts(self, dataset: "Dataset") -> np.ndarray:
+    def parts(self, dataset: Dataset) -> np.ndarray:
         """`assign` for its stored frames, in its `order`."""
         return self.assign(dataset.leaders, dataset.cells, dataset.stored_labels[dataset.order], dataset.sides)
 
-    def ids(self, dataset: "Dataset") -> dict[str, Ids]:
+    def ids(self, dataset: Dataset) -> dict[str, Ids]:
         """The ids of each part, by class and SNR."""
         parts = self.parts(dataset)
         ids = {name: dataset.order[(parts == number) & dataset.chosen] for number, name in enumerate(PARTS)}

@@ -17,7 +17,7 @@ _SPLITTABLE = 10
 _ENOUGH_GROUPS, _ENOUGH_FOR_A_CLASS = 20, 3
 
 
-def measure(dataset: "Dataset", parts: Mapping[str, Ids]) -> dict[str, Any]:
+def measure(dataset: Dataset, parts: Mapping[str, Ids]) -> dict[str, Any]:
     """For about.json and summary.json."""
     counts = _counts(dataset, parts)
     groups = {name: dataset.groups[ids] for name, ids in parts.items()}
@@ -33,7 +33,7 @@ def measure(dataset: "Dataset", parts: Mapping[str, Ids]) -> dict[str, Any]:
     }
 
 
-def check_classes(dataset: "Dataset", parts: Mapping[str, Ids]) -> None:
+def check_classes(dataset: Dataset, parts: Mapping[str, Ids]) -> None:
     """Raise if the groups of a class, or the dataset's own split, keep it from some side."""
     counts = _counts(dataset, parts)
     for name, each in counts.items():
@@ -83,5 +83,5 @@ def describe(about: Mapping[str, Any]) -> list[str]:
     return lines + [f"No {_TITLES[name]} frames: {', '.join(each)}." for name, each in lacks.items() if each]
 
 
-def _counts(dataset: "Dataset", parts: Mapping[str, Ids]) -> dict[str, np.ndarray]:
+def _counts(dataset: Dataset, parts: Mapping[str, Ids]) -> dict[str, np.ndarray]:
     return {name: np.bincount(dataset.labels[ids], minlength=len(dataset.classes)) for name, ids in parts.items()}

@@ -44,7 +44,7 @@ class Feeding:
     """Those that made the frames, if they were cut from captures."""
 
     @classmethod
-    def of_frames(cls, classes: Iterable[np.ndarray], steps: Collection[str] | None) -> "Feeding":
+    def of_frames(cls, classes: Iterable[np.ndarray], steps: Collection[str] | None) -> Feeding:
         """From some of the clearest frames (frames, 2, length) of each class."""
         bands = np.array([np.median([_band(spectrum) for spectrum in _spectra(frames)], 0) for frames in classes])
         places = [(centre, width) for centre, width in bands.tolist() if abs(centre) > width / 4 and width < 0.5]

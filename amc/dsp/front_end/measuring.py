@@ -28,11 +28,11 @@ class Patch:
     def middle(self) -> float:
         return wrapped((self.bins[0] + (len(self.bins) - 1) / 2) / BINS)
 
-    def share_within(self, other: "Patch") -> float:
+    def share_within(self, other: Patch) -> float:
         """Of its rows, from about the first of `other` to about its last."""
         return float(np.mean((self.rows >= other.rows[0] - 1) & (self.rows <= other.rows[-1] + 1)))
 
-    def caused_by(self, other: "Patch", power: np.ndarray) -> bool:
+    def caused_by(self, other: Patch, power: np.ndarray) -> bool:
         """Whether it is splatter or an image of a stronger one. `power` is the spectrogram."""
         longest = np.diff(runs(np.bincount(self.rows - self.rows[0]) > 0)).max()
         if longest <= 3 and self.power.max() < 0.05 * other.power.max():
@@ -46,7 +46,7 @@ class Patch:
             together = np.corrcoef(*(np.sqrt(around[:, each.bins].sum(1)) for each in (self, other)))[0, 1]
         return bool(together > max(0.5, 3.5 / np.sqrt(len(around))))
 
-    def with_tone(self, other: "Patch") -> "Patch":
+    def with_tone(self, other: Patch) -> Patch:
         shift = (other.bins[0] - self.bins[0] + BINS // 2) % BINS - BINS // 2
         bins = (self.bins[0] + np.arange(min(0, shift), max(len(self.bins), shift + len(other.bins)))) % BINS
         rows, place = np.unique(np.concatenate([self.rows, other.rows]), return_inverse=True)

@@ -58,10 +58,10 @@ class Signal:
         before = np.concatenate([[0], np.diff(self.bursts).ravel().cumsum()]).repeat(2)[1:-1]
         return np.interp(stops, self.bursts.ravel(), before) - np.interp(starts, self.bursts.ravel(), before)
 
-    def shares_band(self, other: "Signal") -> bool:
+    def shares_band(self, other: Signal) -> bool:
         return abs(wrapped(self.centre - other.centre)) < (self.bandwidth + other.bandwidth) / 2
 
-    def followed_by(self, later: "Signal") -> "Signal":
+    def followed_by(self, later: Signal) -> Signal:
         """The two as one."""
         share = later.busy / (self.busy + later.busy)
         weight = share * later.power / (power := (1 - share) * self.power + share * later.power)

@@ -10,15 +10,13 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import torch
 from torch import Tensor, nn
 
 from amc.system.console import one_line
 from amc.system.torch_private import all_sizes_symbolic
-
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 @dataclass
@@ -45,7 +43,7 @@ def fusing(fusion: Fusion | None) -> Iterator[None]:
         _current.reset(token)
 
 
-def fused(function: Function) -> Function:
+def fused[Function: Callable[..., Any]](function: Function) -> Function:
     """Marks a function of tensors, which draws no random numbers, for compiling."""
 
     @functools.wraps(function)

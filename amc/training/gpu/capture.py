@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-broken: list["torch.cuda.CUDAGraph"] = []
+broken: list[torch.cuda.CUDAGraph] = []
 """The graphs whose capture could not be ended. torch's allocator still refers to them, and their memory is lost
 until the process ends."""
 
@@ -30,7 +30,7 @@ class Replayable:
         self._graph.replay()
         return self._output
 
-    def capture(self, *tensors: Tensor, after: "Replayable | None" = None) -> None:
+    def capture(self, *tensors: Tensor, after: Replayable | None = None) -> None:
         """Record, without running, its work on tensors like these, in the current stream.
 
         It reuses the memory of the graph that it comes `after`, so the two must never run at once.

@@ -56,7 +56,7 @@ def _band(note: dict[str, Any], recording: Recording, start: int) -> tuple[float
         return None
     try:
         low, high = sorted(float(note[edge]) for edge in _EDGES)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise UserError(f"In {recording.name}, the frequency edges at sample {start:,} are not numbers.") from None
     if not 0 < high - low < _WHOLE_BAND * rate:
         return None

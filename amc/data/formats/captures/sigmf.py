@@ -75,7 +75,7 @@ def _cleaned(entry: dict[str, Any]) -> dict[str, Any]:
         if value is not None and (whole or key in ("core:sample_rate", "core:frequency")):
             try:
                 number = value if type(value) is int else float(value)
-            except (ValueError, TypeError):
+            except ValueError, TypeError:
                 number = math.nan
             if not math.isfinite(number) or (whole and number % 1) or (number < 0 and key != "core:frequency"):
                 raise ValueError(f"{key} is {value}")

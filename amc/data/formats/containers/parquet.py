@@ -59,7 +59,7 @@ def _plain(name: str, file: Any, path: Path) -> object:
         return (column.cast(pa.float64()) if column.null_count else column).to_numpy()
     try:
         coded = column.cast(pa.large_string()).fill_null("").combine_chunks().dictionary_encode()
-    except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
+    except pa.ArrowInvalid, pa.ArrowNotImplementedError:
         return Unreadable(f"Its column {name} holds {column.type}. Store frames as lists of numbers.")
     return np.array(coded.dictionary.to_pylist(), str)[coded.indices.to_numpy()]
 
