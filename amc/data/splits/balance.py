@@ -30,7 +30,7 @@ def thin_evenly(ids: Ids, count: int, labels: Ids) -> Ids:
         return thin(ids, count)
     ascending = np.sort(counts)
     quotas = (count - (ascending.cumsum() - ascending)) // np.arange(len(counts), 0, -1)
-    most = max(1, quotas[np.argmax(ascending >= quotas)])
+    most = max(1, int(quotas[np.argmax(ascending >= quotas)]))
     return np.concatenate([thin(each, most) for each in np.split(ids, counts.cumsum()[:-1])])
 
 

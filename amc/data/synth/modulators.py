@@ -55,8 +55,8 @@ def gaussian_filter(x: Real, half_power: float | Real) -> Real:
 
 def _fsk(deviation: float, bandwidth_time: float | None, rng: Generator, frames: int, samples: int) -> Complex:
     """Binary continuous-phase FSK of `deviation` radians a sample, Gaussian-filtered if given a BT."""
-    bits = rng.choice(np.float32([-1, 1]), (frames, samples // SAMPLES_PER_SYMBOL))  # type: ignore[arg-type]
-    frequency = np.repeat(bits, SAMPLES_PER_SYMBOL, axis=1)
+    bits = rng.choice(np.float32([-1, 1]), (frames, samples // SAMPLES_PER_SYMBOL))
+    frequency: Real = np.repeat(bits, SAMPLES_PER_SYMBOL, axis=1)
     if bandwidth_time:
         frequency = gaussian_filter(frequency, bandwidth_time / SAMPLES_PER_SYMBOL)
     return frequency_modulate(deviation * frequency)

@@ -1,10 +1,14 @@
 """PyTorch Geometric's dense layers, in the places of those in graph.py. Importing it takes two seconds."""
 
+import warnings
+
 import torch
 from torch import Tensor, nn
-from torch_geometric import nn as geometric
 
 from amc.models.layers.common import dense
+
+with warnings.catch_warnings(action="ignore", category=FutureWarning):  # of TorchScript, in layers that are not used
+    from torch_geometric import nn as geometric
 
 
 class GraphLayer(nn.Module):
