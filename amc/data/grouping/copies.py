@@ -5,6 +5,7 @@ first tested as a whole, on a sample. Only then is each of its frames put with t
 """
 
 from collections.abc import Callable
+from typing import no_type_check
 
 import numpy as np
 
@@ -96,6 +97,7 @@ def _cluster(x: np.ndarray, rng: np.random.Generator, certain: bool) -> np.ndarr
     return np.where(defining[cluster], len(x) + np.arange(len(x)), cluster)
 
 
+@no_type_check  # With NumPy 2.6's stubs, mypy never finishes its nested indexing.
 def _means(x: np.ndarray, cluster: np.ndarray, snr: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each cluster's maximal-ratio combination, and the share of its power that is signal."""
     from scipy.sparse import csr_array

@@ -43,10 +43,7 @@ class Request:
 
     def log_uniform(self, low: float | Real, high: float | Real) -> Real:
         """`low` wherever `high` is below it."""
-        top = np.maximum(low, high)
-        ends = np.log(low), np.log(top)
-        exponent = self.uniform(*ends)  # Nested in one expression, these calls take mypy many minutes.
-        return np.exp(exponent)
+        return np.exp(self.uniform(np.log(low), np.log(np.maximum(low, high))))
 
     def chance(self, share: float) -> NDArray[np.bool_]:
         return self.uniform(0, 1) < share
