@@ -145,7 +145,7 @@ class Prefix:
         server, failure = _servers[self.endpoint], f"Cannot {verb} {self.location}/{name}"
         interrupted = interruption()
 
-        def attempt[T]() -> T:
+        def attempt() -> T:
             if interrupted.is_set() and server.down_seconds > _BRIEF_SECONDS:
                 raise StorageError(f"{failure}: S3 does not answer.")
             asked = time.monotonic()

@@ -61,7 +61,7 @@ def capture_obstacle(module: nn.Module, shape: tuple[int, ...]) -> str | None:
 
     def host_state() -> str:
         plain = [item for part in ghost.modules() for item in vars(part).items() if isinstance(item[1], int | float)]
-        return repr((random.getstate(), np.random.get_state()[2:], plain, list(map(id, ghost.buffers()))))  # type: ignore[index]
+        return repr((random.getstate(), np.random.get_state()[2:], plain, list(map(id, ghost.buffers()))))
 
     obstacles: list[str] = []
     host = _HostData()
