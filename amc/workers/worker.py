@@ -3,6 +3,8 @@
 Whoever holds such an actor's handle imports this module, so it imports no torch.
 """
 
+from __future__ import annotations  # Ray evaluates an actor's annotations, and some of these name what needs torch.
+
 import queue
 import threading
 import traceback
