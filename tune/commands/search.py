@@ -1,13 +1,13 @@
 """`search`: from the user's options to a finished run."""
 
 import math
-from collections.abc import Sequence
-from contextlib import nullcontext
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from copy import deepcopy
 from dataclasses import replace
 from functools import partial
 from time import monotonic
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from optuna.samplers import BaseSampler
 
@@ -46,6 +46,9 @@ from tune.strategies.rungs import Rungs
 from tune.study.proposer import Proposer
 from tune.study.study import Study
 
+if TYPE_CHECKING:
+    from tune.execution.pool import Pool
+
 _DEFAULT_TRIALS, _DEMO_TIME = 50, "4m30s"
 
 
@@ -65,7 +68,25 @@ def search(
     `scheduler` and `callbacks` are Ray Tune's, and `sampler` is Optuna's. The other keywords are the fields of
     `SearchOptions`. `time` counts from `began`, a reading of `time.monotonic`, or else from this call.
     """
-    began, options = began or monotonic(), SearchOptions(model=model, data=data, **keywords)
+    options = SearchOptions(model=model, data=data, out=out, **keywords)
+    with claimed(options, began or monotonic(), scheduler, sampler, callbacks) as (writer, about):
+        if run := finished(writer):
+            return run
+        begin(writer, about)
+        with run_trials(writer) as pool:
+            return conclude(writer, about, pool)
+
+
+@contextmanager
+def claimed(
+    options: SearchOptions,
+    began: float,
+    scheduler: Any = None,
+    sampler: BaseSampler | None = None,
+    callbacks: Sequence[Any] = (),
+) -> Iterator[tuple[RunWriter, dict[str, Any]]]:
+    """Check a search and hold its folder. Yields its writer, and what its about.json is to say."""
+    model, data, out = options.model, options.data, options.out
     if options.trials is None and options.time is None:
         options = replace(options, trials=_DEFAULT_TRIALS, time=_DEMO_TIME if data is None else None)
     trials, seconds = options.trials or math.inf, math.inf if options.time is None else parse_duration(options.time)
@@ -118,7 +139,7 @@ def search(
             starts.keep(spaces, folder, writer.study)
             if not (options.space or writer.study.get("spaces")):
                 writer.study.set("spaces", entries)
-            return _finished(writer) or _run(writer, about)
+            yield writer, about
 
 
 def _strategy(
@@ -138,7 +159,7 @@ def _count_in_band(band: Band, dataset: Dataset, val: Ids) -> int:
     raise UserError(f"The objective's band, {band}, holds no validation frame: {dataset.name} has {levels}.")
 
 
-def _finished(writer: RunWriter) -> Run | None:
+def finished(writer: RunWriter) -> Run | None:
     """The run, if its limits leave nothing more to do."""
     workload, ended = writer.workload, len(writer.study.records) - len(writer.study.unfinished())
     if not (workload.folder.has(SUMMARY) and workload.folder.has("trials.parquet")):
@@ -171,26 +192,30 @@ def _reopen(writer: RunWriter) -> None:
     folder.write("report.html", _report(Run.open(folder.location, unfinished=True)).encode())
 
 
-def _run(writer: RunWriter, about: dict[str, Any]) -> Run:
-    workload, study, folder = writer.workload, writer.study, writer.workload.folder
+def begin(writer: RunWriter, about: dict[str, Any]) -> None:
+    study, folder = writer.study, writer.workload.folder
     note(f"{'Continuing' if study.records else 'Starting'} the search in {folder}")
     folder.write_json(ABOUT, about)
     if folder.has(SUMMARY):
         _reopen(writer)
-    with run_trials(writer) as pool:
-        from tune.execution.winner import score  # It imports Ray, which must wait until its environment is set.
 
-        winner, plan = workload.bound(study.leaders[0]), stored_plan(study)
-        note(f"Scoring the winner, trial {winner.trial}, on test")
-        checkpoint = workload.checkpoint(winner)
-        winner, test = score(pool, winner, checkpoint, plan.test_frames if plan else None)
-        limits = {"trials": workload.trials, "seconds": workload.seconds}
-        details = about | {
-            "trials_ended": len(study.records) - len(study.unfinished()),
-            "limits": {name: limit if limit < math.inf else None for name, limit in limits.items()},
-            "seconds": writer.seconds,
-            "hardware": sorted(pool.devices),
-        }
-        with excused():
-            write_winner(folder, workload.dataset, winner, checkpoint, test, details, _report)
+
+def conclude(writer: RunWriter, about: dict[str, Any], pool: Pool) -> Run:
+    """Once the trials have ended."""
+    from tune.execution.winner import score  # It imports Ray, which must wait until its environment is set.
+
+    workload, study, folder = writer.workload, writer.study, writer.workload.folder
+    winner, plan = workload.bound(study.leaders[0]), stored_plan(study)
+    note(f"Scoring the winner, trial {winner.trial}, on test")
+    checkpoint = workload.checkpoint(winner)
+    winner, test = score(pool, winner, checkpoint, plan.test_frames if plan else None)
+    limits = {"trials": workload.trials, "seconds": workload.seconds}
+    details = about | {
+        "trials_ended": len(study.records) - len(study.unfinished()),
+        "limits": {name: limit if limit < math.inf else None for name, limit in limits.items()},
+        "seconds": writer.seconds,
+        "hardware": sorted(pool.devices),
+    }
+    with excused():
+        write_winner(folder, workload.dataset, winner, checkpoint, test, details, _report)
     return SearchRun.open(folder.location)

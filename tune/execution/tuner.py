@@ -4,6 +4,7 @@ import logging
 import tempfile
 import warnings
 from contextlib import nullcontext
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -36,9 +37,10 @@ _ENVIRONMENT = {
 
 class _Outputs(Unsaved, tune.Callback):
     def __init__(
-        self, writer: RunWriter, view: ProgressView, board: TensorBoard, trials: Dispatcher, stopper: SearchStopper
+        self, writer: RunWriter, view: ProgressView, scratch: str, trials: Dispatcher, stopper: SearchStopper
     ) -> None:
-        self._writer, self._view, self._board, self._trials, self._stopper = writer, view, board, trials, stopper
+        self._writer, self._view, self._trials, self._stopper = writer, view, trials, stopper
+        self._board = cache(lambda run: TensorBoard(run, Path(tempfile.mkdtemp(dir=scratch))))
 
     def on_step_end(self, **_: Any) -> None:
         with self._stopper.guard():
@@ -48,12 +50,14 @@ class _Outputs(Unsaved, tune.Callback):
 
     def on_trial_result(self, trial: Any, result: dict[str, Any], **_: Any) -> None:
         with self._stopper.guard():
-            self._board.log(trial.config["trial"], result)
+            run, record = self._writer.origin(trial.config["trial"])
+            self._board(run).log(record.trial, result)
 
     def on_trial_complete(self, trial: Any, **_: Any) -> None:
         with self._stopper.guard():
-            self._view.ended(record := self._writer.study.records[trial.config["trial"]])
-            self._board.end(record)
+            run, record = self._writer.origin(trial.config["trial"])
+            self._view.ended(record)
+            self._board(run).end(record)
 
     on_trial_error = on_trial_complete
 
@@ -79,7 +83,7 @@ def fit(writer: RunWriter, pool: Pool) -> None:
         on_interrupt(lambda: stopper.abort(KeyboardInterrupt())),
     ):
         warnings.filterwarnings("ignore", module="ray")
-        outputs = _Outputs(writer, view, TensorBoard(workload.folder, Path(scratch)), trials, stopper)
+        outputs = _Outputs(writer, view, scratch, trials, stopper)
         with stopper.guard():
             tune.Tuner(
                 Trial,

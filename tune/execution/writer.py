@@ -11,9 +11,11 @@ import pyarrow.parquet
 from amc.errors import DamagedError, StorageError, UserError
 from amc.runs.lock import CHECKPOINTS
 from amc.runs.tables import write_trials
+from amc.storage import Folder
 from amc.system.hangs import excused
 from tune.execution.workload import Workload
 from tune.study.journal import JOURNAL
+from tune.study.records import Record
 from tune.study.study import Study
 
 _LEAST_INTERVAL, _LONGEST_INTERVAL = 1.0, 30.0
@@ -45,6 +47,10 @@ class RunWriter:
         """
         limit = self.workload.seconds
         return self._began + max(limit - self.seconds_before, min(limit, _BOOT_SECONDS))
+
+    def origin(self, number: int) -> tuple[Folder, Record]:
+        """The run that a trial belongs to, and the trial as that run numbers it."""
+        return self.workload.folder, self.study.records[number]
 
     def refund(self, seconds: float) -> None:
         """Leave that much of the wait out of the search's time."""

@@ -84,12 +84,12 @@ def relative_cost(shape: Shape, reference: Shape) -> float:
 
     Small networks reach less of a device's arithmetic rate, so time grows more slowly than operations do.
     """
-    ratio = _operations(shape) / _operations(reference)
+    ratio = operations(shape) / operations(reference)
     return ratio**0.7 if ratio < 1 else ratio
 
 
 @lru_cache(maxsize=4096)
-def _operations(shape: Shape) -> float:
+def operations(shape: Shape) -> float:
     if parameters(shape) > _LARGEST_BUILT:
         return min(2 * parameters(shape), 1e15)
     try:
