@@ -12,7 +12,7 @@ ORDER = """
 amc.errors amc.system amc.cluster amc.s3 amc.storage amc.dsp amc.data amc.options amc.models amc.evaluation
 amc.training amc.workers amc.runs amc.reports amc.deploy amc.commands amc.cli amc.node amc.pretrain amc.__main__
 tune.options tune.spaces tune.study tune.strategies tune.outputs tune.execution tune.analysis tune.commands tune.papers
-tune.search tune.confirm tune.report tune.reproduce
+tune.search tune.confirm tune.compare tune.report tune.reproduce
 """.split()  # noqa: SIM905
 
 

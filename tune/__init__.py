@@ -10,6 +10,7 @@ _HOMES = {
     "search": "tune.commands.search",
     "report": "tune.commands.report",
     "confirm": "tune.commands.confirm",
+    "compare": "tune.commands.compare",
     "reproduce": "tune.papers.reproduction",
 }
 __all__ = list(_HOMES)

@@ -96,8 +96,48 @@ class ConfirmOptions(Parallel):
 
 
 @dataclass(frozen=True, kw_only=True)
+class CompareOptions(Parallel, Recipe):
+    """Tune models alike from scratch, retrain each winner on fresh seeds, and write a paper's table and figures.
+
+    Running the same command again continues it. With one more model, it trains only that one.
+    """
+
+    models: Annotated[Runs, arg(metavar="MODEL...")]
+    """Names such as lagnet or iqformer, or FILE.py:CLASS."""
+    data: Input
+    """A prepared folder, or a source file."""
+    out: Out
+    """The folder for the results."""
+    trials: Count = None
+    """For each model. 20, unless --time is given."""
+    time: Annotated[str | float | None, text("90s|10m|2h")] = None
+    """For each model's search. The models then take turns, and retraining comes on top."""
+    seeds: Number = 5
+    """Fresh ones, on which each winner is trained again."""
+    label: Annotated[Any, arg(metavar="MODEL=NAME", constructor=UseAppendAction[list[str]])] = ()
+    """A model's name in the tables and figures."""
+    space: Annotated[Any, arg(metavar="MODEL=FILE.toml", constructor=UseAppendAction[list[str]])] = ()
+    """What to search in that model. By default its own space."""
+    split: Annotated[str, text("60/20/20")] = "60/20/20"
+    """Percentages of training, validation and test."""
+    split_seed: Number = 0
+    """The seed of the split."""
+    impair: bool = False
+    """Train and validate under the carrier and clock offsets, phase noise and echoes of real radios."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for name in ("label", "space"):
+            if not isinstance(given := getattr(self, name), dict):
+                object.__setattr__(self, name, dict(word.partition("=")[::2] for word in given))
+
+
+@dataclass(frozen=True, kw_only=True)
 class ReportOptions(Options):
-    """Report on a run, finished or not, or compare several: HTML, PDF figures, CSV and LaTeX tables."""
+    """Report on a run, finished or not, or compare several: HTML, PDF figures, CSV and LaTeX tables.
+
+    Given the folder of a tune.compare or a tune.reproduce, it writes that report again, with no data or weights.
+    """
 
     runs: Runs
     out: Out = None
@@ -106,10 +146,12 @@ class ReportOptions(Options):
 
 @dataclass(frozen=True, kw_only=True)
 class ReproduceOptions(Parallel, Recipe):
-    """Run an experiment of the CTGNet or FCT paper. Running the same command again continues it."""
+    """Run experiments of the CTGNet or FCT paper. Running the same command again continues them."""
 
-    experiment: Annotated[str, Positional, text("EXPERIMENT")] = ""
-    """Without one, they are listed."""
+    experiment: Annotated[Any, Positional, arg(constructor=list[str], metavar="EXPERIMENT...")] = ()
+    """Several of one paper share their trainings. Without any, they are listed."""
+    seeds: Number = 1
+    """Trainings of each arm, from --seed on."""
     data: DataOrDemo = None
     out: Out = None
     """By default runs/EXPERIMENT-DATASET."""

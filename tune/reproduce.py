@@ -10,9 +10,9 @@ def main() -> None:
     if not options.experiment:
         print(*(f"{name:<18}{experiment.shows}" for name, experiment in EXPERIMENTS.items()), sep="\n")
         return
-    from tune.papers.reproduction import reproduce
+    from tune.papers.reproduction import run_experiments
 
-    print(reproduce(**vars(options)).describe())
+    print(*(written.describe() for written in run_experiments(options)), sep="\n\n\n")
 
 
 if __name__ == "__main__":

@@ -1,9 +1,8 @@
-"""A report's content, and its forms: one offline page, PDF figures, and CSV and LaTeX tables."""
+"""A report's content, and its files: one offline page, PDF figures, and CSV and LaTeX tables."""
 
 import base64
 import io
 import warnings
-from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 import jinja2
@@ -11,53 +10,11 @@ import matplotlib
 import pandas as pd
 from matplotlib.figure import Figure
 
-from amc.reports.text import for_latex, for_spreadsheet
-from amc.runs.run import show
+from amc.reports.tables import Table
 from amc.storage import Folder
 
 _TEMPLATES = jinja2.Environment(loader=jinja2.PackageLoader("amc.reports", ""), autoescape=True)
-_WIDE_INCHES, _WIDE_COLUMNS = 8, 4
-
-
-@dataclass(frozen=True)
-class Table:
-    name: str
-    """Of its files."""
-    title: str
-    frame: pd.DataFrame
-    formats: Mapping[str, str] = field(default_factory=dict)
-    """By column, for reading. The CSV keeps every digit."""
-    on_page: bool = True
-    """False where a figure shows the same."""
-
-    @property
-    def wide(self) -> bool:
-        return len(self.frame.columns) > _WIDE_COLUMNS
-
-    def shown(self) -> pd.DataFrame:
-        def cell(column: str, value: object) -> str:
-            if pd.isna(value):
-                return ""
-            return format(value, self.formats[column]) if column in self.formats else show(value)
-
-        cells = {column: [cell(column, value) for value in values] for column, values in self.frame.items()}
-        return pd.DataFrame(cells).rename(columns=lambda column: column.replace("_", " "))
-
-    def text(self) -> str:
-        return str(self.shown().to_string(index=False))
-
-    def csv(self) -> str:
-        safe = self.frame.map(lambda value: for_spreadsheet(value) if isinstance(value, str) else value)
-        return str(safe.rename(columns=for_spreadsheet).to_csv(index=False))
-
-    def latex(self) -> str:
-        """A tabular that needs no package."""
-        shown = self.shown()
-        head, *rows = (" & ".join(map(for_latex, row)) + r" \\" for row in [shown.columns, *shown.to_numpy()])
-        sides = "".join("r" if dtype.kind in "iuf" else "l" for dtype in self.frame.dtypes)
-        return "\n".join(
-            [rf"\begin{{tabular}}{{{sides}}}", r"\hline", head, r"\hline", *rows, r"\hline", "\\end{tabular}\n"]
-        )
+_WIDE_INCHES = 6
 
 
 @dataclass(frozen=True)
@@ -66,6 +23,8 @@ class Picture:
     title: str
     figure: Figure
     caption: str = ""
+    on_page: bool = True
+    """False where another figure shows the same."""
 
     @property
     def wide(self) -> bool:
@@ -76,7 +35,7 @@ class Picture:
         # Publishers refuse Type 3 fonts. As text, an SVG's labels can be in any script that the browser has.
         with matplotlib.rc_context({"pdf.fonttype": 42, "svg.fonttype": "none"}), warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Glyph .* missing")
-            self.figure.savefig(content, format=form)
+            self.figure.savefig(content, format=form, bbox_inches="tight" if form == "pdf" else None)
         return content.getvalue()
 
     def data_uri(self) -> str:

@@ -9,8 +9,9 @@ from matplotlib.ticker import MaxNLocator
 
 from amc.data.splits import Band
 from amc.reports import scores
-from amc.reports.document import Document, Picture, Table
+from amc.reports.document import Document, Picture
 from amc.reports.plotting import OTHER, PAPER, WINNER, chart
+from amc.reports.tables import Table
 from amc.runs.run import Run
 
 
@@ -18,8 +19,9 @@ def run_report(run: Run, *more: Table | Picture) -> Document:
     title = "Winner" if run.finished else "Leader so far"
     parts: list[Table | Picture] = [Table("winner", title, run.comparison().rename_axis(" ").reset_index())]
     if run.finished:
-        parts += [*scores.accuracy_by_snr({"accuracy": run}), scores.confusion_by_band(run)]
-        parts += [*scores.recall_by_class({"recall": run}), *scores.robustness({"accuracy": run})]
+        parts += [*scores.accuracy_by_snr({"accuracy": run.by_snr}), scores.confusion_by_band(run)]
+        parts += scores.recall_by_class({"recall": run.confusion}, run.summary["dataset"]["classes"])
+        parts += scores.robustness({"accuracy": run})
     parts += [*([learning_curves(run)] if len(run.history) else []), *more]
     if len(failed := run.trials[run.trials.status == "failed"]):
         parts.append(Table("failures", "Failed trials", failed[["trial", "error"]]))

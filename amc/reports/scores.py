@@ -1,15 +1,17 @@
 """Figures of what chosen models do on test."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 import pandas as pd
 from matplotlib.ticker import PercentFormatter
 
-from amc.reports.document import Picture, Table
+from amc.reports.document import Picture
 from amc.reports.plotting import colour, label, lines, panels
+from amc.reports.tables import Column, Table
 from amc.reports.text import for_matplotlib
 from amc.runs.run import HIGH_SNR, Run
 
@@ -19,19 +21,31 @@ _BANDS = {
     f"{HIGH_SNR} dB and above": (HIGH_SNR, math.inf),
 }
 _FAULTS = {"carrier_offset": "carrier offset (cycles per sample)", "rate_error": "error of the rate"}
-_MOST_LABELS, _LONGEST_LABEL = 40, 14
+_MOST_LABELS, _MOST_NUMBERED, _LONGEST_LABEL = 40, 26, 14
 
 
-def accuracy_by_snr(runs: Mapping[str, Run]) -> list[Table | Picture]:
-    """Nothing for datasets without SNRs."""
-    curves = {name: run.by_snr.set_index("snr").accuracy for name, run in runs.items() if len(run.by_snr)}
-    if not curves:
+def accuracy_by_snr(tables: Mapping[str, pd.DataFrame]) -> list[Table | Picture]:
+    """Each has `snr` and `accuracy`, of one seed or of several. Nothing for datasets without SNRs."""
+    if not (groups := {name: rows.groupby("snr").accuracy for name, rows in tables.items() if len(rows)}):
         return []
-    figure = lines(curves, "SNR (dB)", "test accuracy")
-    figure.axes[0].set_ylim(0, 1.02)
-    picture = Picture("accuracy_by_snr", "Accuracy by SNR", figure)
-    frame = pd.DataFrame(curves).rename_axis("SNR (dB)").reset_index(allow_duplicates=True)
-    return [picture, Table("accuracy_by_snr", "Accuracy by SNR", frame, dict.fromkeys(curves, ".1%"), on_page=False)]
+    means, title = {name: group.mean() for name, group in groups.items()}, "Accuracy by SNR"
+    figure = lines(means, "SNR (dB)", "test accuracy")
+    axes, seeds = figure.axes[0], max(group.size().max() for group in groups.values())
+    for number, (name, group) in enumerate(groups.items() if seeds > 1 else ()):
+        mean, spread = means[name], group.std()
+        axes.fill_between(mean.index, mean - spread, mean + spread, color=colour(number), alpha=0.2, linewidth=0)
+    axes.set_ylim(0, 1.02)
+    caption = f"The mean of {seeds} seeds. The band is one standard deviation to each side." * int(seeds > 1)
+    return [Picture("accuracy_by_snr", title, figure, caption), _by_row("accuracy_by_snr", title, "SNR (dB)", means)]
+
+
+def _by_row(name: str, title: str, index: str, series: Mapping[str, pd.Series], *, on_page: bool = False) -> Table:
+    """Shares, side by side."""
+    while index in series:
+        index += " "
+    columns = [Column(index, index), *(Column.percent(each, each) for each in series)]
+    frame = pd.DataFrame(series).rename_axis(index).reset_index()
+    return Table(name, title, frame, on_page=on_page, columns=columns, best_in_row=True)
 
 
 def robustness(runs: Mapping[str, Run]) -> list[Table | Picture]:
@@ -61,40 +75,58 @@ def robustness(runs: Mapping[str, Run]) -> list[Table | Picture]:
     ]
 
 
-def recall_by_class(runs: Mapping[str, Run]) -> list[Table]:
-    if not (recalls := {name: run.by_class.set_index("class").recall for name, run in runs.items()}):
+def recall_by_class(confusions: Mapping[str, pd.DataFrame], classes: Sequence[str]) -> list[Table]:
+    """Each has the rows of a confusion.parquet."""
+    if not confusions:
         return []
-    frame = pd.DataFrame(recalls).rename_axis("class").reset_index(allow_duplicates=True)
-    if len(runs) == 1:
-        frame.insert(2, "frames", next(iter(runs.values())).by_class.frames, allow_duplicates=True)
-    return [Table("recall_by_class", "Recall by class, on test", frame, dict.fromkeys(recalls, ".1%"))]
+    counts = {name: _counts(rows, classes).loc[lambda m: m.sum(axis=1) > 0] for name, rows in confusions.items()}
+    recalls = {name: pd.Series({c: m.loc[c, c] for c in m.index}) / m.sum(axis=1) for name, m in counts.items()}
+    table = _by_row("recall_by_class", "Recall by class, on test", "class", recalls, on_page=True)
+    if list(counts) != ["recall"]:
+        return [table]
+    frame = table.frame.assign(frames=counts["recall"].sum(axis=1).to_numpy(int))
+    return [replace(table, frame=frame, columns=[*table.columns, Column("frames", "frames")])]
 
 
 def confusion_by_band(run: Run) -> Picture:
     counts = run.confusion
     bands = {title: counts[counts.snr.between(*ends, inclusive="left")] for title, ends in _BANDS.items()}
-    shown = {title: (run, rows) for title, rows in bands.items() if len(rows)} or {"all frames": (run, counts)}
-    return _confusion(shown)
+    shown = {title: rows for title, rows in bands.items() if len(rows)} or {"all frames": counts}
+    return _confusion({title: _counts(rows, run.summary["dataset"]["classes"]) for title, rows in shown.items()})
 
 
-def confusion_by_run(runs: Mapping[str, Run]) -> Picture:
-    return _confusion({name: (run, run.confusion) for name, run in runs.items()})
+def confusions(tables: Mapping[str, pd.DataFrame], classes: Sequence[str]) -> list[Picture]:
+    """Side by side for the page, and each by itself for a paper's column."""
+    counts = {name: _counts(rows, classes) for name, rows in tables.items()}
+    alone = [
+        replace(_confusion({name: matrix}), name=f"confusion_{number}", on_page=False)
+        for number, (name, matrix) in enumerate(counts.items(), 1)
+    ]
+    return [_confusion(counts), *alone] if alone[1:] else [_confusion(counts)] if alone else []
 
 
-def _confusion(shown: Mapping[str, tuple[Run, pd.DataFrame]]) -> Picture:
-    figure, grid = panels(len(shown), 3, (4.1, 4.25), left=0.95, below=0.95)
-    for axes, (title, (run, rows)) in zip(grid, shown.items(), strict=True):
-        classes = run.summary["dataset"]["classes"]
-        counts = rows.pivot_table("frames", "true", "predicted", "sum").reindex(index=classes, columns=classes)
-        matrix = counts.fillna(0).to_numpy()
+def _counts(rows: pd.DataFrame, classes: Sequence[str]) -> pd.DataFrame:
+    """True classes by predicted ones."""
+    return rows.pivot_table("frames", "true", "predicted", "sum").reindex(index=classes, columns=classes).fillna(0)
+
+
+def _confusion(shown: Mapping[str, pd.DataFrame]) -> Picture:
+    figure, grid = panels(len(shown), 2 if len(shown) == 4 else 3, (3.9, 4.05), left=0.95, below=0.95)
+    for axes, (title, counts) in zip(grid, shown.items(), strict=True):
+        classes, matrix = list(counts.index), counts.to_numpy()
         shares = matrix / np.maximum(matrix.sum(1, keepdims=True), 1)
         axes.imshow(shares, cmap="Blues", vmin=0, vmax=1, interpolation="none")
         axes.set(xticks=[], yticks=[])
         axes.set_title(for_matplotlib(title), fontsize=10)
+        cell_points = 200 / len(classes)
         for place, name in enumerate(classes if len(classes) <= _MOST_LABELS else ()):  # Ticks take far longer to draw.
             short = name if len(name) <= _LONGEST_LABEL else f"{name[: _LONGEST_LABEL - 1]}…"
-            write = partial(axes.text, s=for_matplotlib(short) + "\N{NBSP}", ha="right", va="center", fontsize=7)
-            write(-0.5, place)
-            write(place, len(classes) - 0.5, rotation=90, rotation_mode="anchor")
-    caption = "Rows are true classes and columns predicted ones. The shade is the share of the row, from 0 to 100%."
+            write = partial(axes.text, s=for_matplotlib(short) + "\N{NBSP}", ha="right", va="center")
+            write(-0.5, place, fontsize=(size := min(8, 0.85 * cell_points)))
+            write(place, len(classes) - 0.5, rotation=90, rotation_mode="anchor", fontsize=size)
+        for row, column in np.argwhere(shares > 0.005).tolist() if len(classes) <= _MOST_NUMBERED else ():
+            share, size = shares[row, column], min(10, 0.5 * cell_points)
+            shade = "white" if share > 0.55 else "black"
+            axes.text(column, row, f"{100 * share:.0f}", ha="center", va="center", color=shade, fontsize=size)
+    caption = "Rows are true classes and columns predicted ones. Shades and numbers are percentages of the row."
     return Picture("confusion", "Confusion on test", figure, caption)

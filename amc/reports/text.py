@@ -1,7 +1,12 @@
 """Names from users' files stay text, whatever they are written into."""
 
 import re
+import unicodedata
 
+_GREEK = (
+    *("alpha", "beta", "gamma", "delta", "epsilon", "zeta", "eta", "theta", "iota", "kappa", "lambda", "mu"),
+    *("nu", "xi", "pi", "rho", "sigma", "tau", "upsilon", "phi", "chi", "psi", "omega"),
+)
 _LATEX = {
     **{character: f"\\{character}" for character in "&%$#_{}"},
     **{character: f"{{{character}}}" for character in "[]*"},  # which would join the end of the row before
@@ -11,6 +16,12 @@ _LATEX = {
     "<": r"\textless{}",
     ">": r"\textgreater{}",
     "|": r"\textbar{}",
+    # From the mathematical fonts, which every installation has as outlines.
+    "±": r"\ensuremath{\,{\pm}\,}",
+    "†": r"\ensuremath{^\dagger}",
+    "\N{MINUS SIGN}": r"\ensuremath{-}",
+    "\N{EN DASH}": "--",
+    **{unicodedata.lookup(f"GREEK SMALL LETTER {n.replace('mb', 'm')}"): rf"\ensuremath{{\{n}}}" for n in _GREEK},
 }
 
 

@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 import amc
 from amc.data.splits import Split
 from amc.errors import UserError
-from amc.reports.document import Table
+from amc.reports.tables import Table
 from amc.runs.tables import unbeaten
 from tune import confirm, report, reproduce, search
 from tune.analysis.intervals import Estimate

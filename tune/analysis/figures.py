@@ -98,6 +98,18 @@ def window_by_stride(trials: pd.DataFrame, score: str = "val_accuracy") -> list[
     return [Picture("window_by_stride", "Window by stride", figure, caption)]
 
 
+def intervals(names: pd.Series, scores: pd.DataFrame) -> Picture:
+    """`scores` has `test_accuracy`, `test_low` and `test_high`."""
+    left = 0.3 + 0.085 * max(map(len, names))
+    figure, (axes,) = panels(1, 1, (3.6 + left, 0.95 + 0.3 * len(scores)), left=left)
+    margins = [scores.test_accuracy - scores.test_low, scores.test_high - scores.test_accuracy]
+    axes.errorbar(100 * scores.test_accuracy, scores.index, xerr=100 * np.array(margins), fmt="o", color=WINNER)
+    axes.set_yticks(scores.index, names.map(for_matplotlib))
+    axes.set_ylim(len(scores) - 0.5, -0.5)
+    label(axes, "test accuracy (%)", "", percent=False)
+    return Picture("intervals", "Test accuracy, with 95% intervals", figure)
+
+
 def _log_if_wide(axes: Axes, values: pd.Series) -> None:
     if len(values) and values.min() > 0 and values.max() > _LOG_SPAN * values.min():
         axes.set_xscale("log")

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import stats
 
+from amc.data.dataset import Dataset
+from amc.data.splits import Split
 from amc.data.splits.balance import unbalanced
 
 _UNSEEN = 0.4
@@ -27,6 +29,11 @@ class Sample:
         counts = np.bincount(labels)
         weights = 1 / counts[labels] if unbalanced(counts) else np.ones(len(labels))
         return cls(np.unique(groups, return_inverse=True)[1], weights / weights.sum())
+
+    @classmethod
+    def of_test(cls, dataset: Dataset, split: Split) -> Sample:
+        test = split.ids(dataset)["test"]
+        return cls.of(dataset.groups[test], dataset.labels[test])
 
 
 @dataclass(frozen=True)

@@ -10,8 +10,9 @@ from amc.data.dataset import NOT_RADIOML
 from amc.data.splits import Band, sides
 from amc.models import short_name
 from amc.reports import scores
-from amc.reports.document import Document, Table
+from amc.reports.document import Document
 from amc.reports.runs import method, run_report, tested_on
+from amc.reports.tables import Table
 from amc.runs.run import Run
 from amc.runs.winner import began_from
 from tune.analysis import figures
@@ -127,17 +128,19 @@ def comparison_report(runs: Mapping[str, Run]) -> Document:
     findings.append(
         "Each score is from one seed. `python -m tune.confirm` tells whether a difference is more than noise."
     )
+    confusions = {name: run.confusion for name, run in finished.items()}
+    classes = list(dict.fromkeys(name for summary in summaries for name in summary["dataset"]["classes"]))
     return Document(
         title=" against ".join(runs),
         findings=findings,
         parts=[
             Table("comparison", "Winners", pd.DataFrame([_row(name, run) for name, run in runs.items()]), _FORMATS),
-            *scores.accuracy_by_snr(finished),
-            *scores.recall_by_class(finished),
+            *scores.accuracy_by_snr({name: run.by_snr for name, run in finished.items()}),
+            *scores.recall_by_class(confusions, classes),
             *scores.robustness(finished),
             *figures.best_over_time(runs),
             *figures.accuracy_against_cost({name: run.trials for name, run in runs.items()}),
-            *([scores.confusion_by_run(finished)] if finished else []),
+            *scores.confusions(confusions, classes),
         ],
         method=[f"{name}: {' '.join(method(run.summary))}" for name, run in runs.items()],
         commands=[run.summary["command"] for run in runs.values()],

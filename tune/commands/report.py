@@ -9,7 +9,9 @@ from amc.errors import UserError
 from amc.reports.document import Document, Written
 from amc.runs.run import Run
 from amc.storage import Folder, file_name
+from tune.analysis import comparison, experiment
 from tune.analysis.report import comparison_report, search_report
+from tune.analysis.stored import STORED, Stored
 
 _MARK = "report.json"
 """Lists a report's files, so that a later one replaces them and nothing else."""
@@ -17,12 +19,20 @@ _MARK = "report.json"
 
 def report(*runs: Location, out: Location | None = None) -> Written:
     """Write report.html, figures/ as PDF, and tables/ as CSV and LaTeX. The runs may be unfinished."""
+    if len(runs) == 1 and (source := Folder.at(runs[0])).has(STORED):
+        return rebuild(source, Folder.at(out) if out else source)
     named = named_runs(runs, unfinished=True)
     first = next(iter(named.values()))
     folder = (
         Folder.at(out) if out else first.folder / "report" if len(named) == 1 else joint_folder("reports", list(named))
     )
     return replace_report(search_report(first) if len(named) == 1 else comparison_report(named), folder)
+
+
+def rebuild(source: Folder, out: Folder) -> Written:
+    """The report on a comparison or an experiment, from its stored results alone."""
+    stored = Stored.load(source)
+    return replace_report((experiment if stored.kind == experiment.KIND else comparison).document(stored), out)
 
 
 def named_runs(locations: Sequence[Location], *, unfinished: bool = False) -> dict[str, Run]:

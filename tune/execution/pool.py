@@ -75,7 +75,7 @@ class Pool:
         """It checks that the cluster can give what the search needs. Workers are awaited until `deadline`."""
         placement, folder = workload.placement, workload.folder
         self._team, self._lanes = placement.workers, placement.per_device if placement.workers == 1 else 1
-        width = min(placement.parallel or math.inf, workload.trials)
+        width = min(placement.parallel or math.inf, max(workload.trials, workload.later_trials))
         device = choose_device(placement.device, self._team, at_once=max(1, width / (self._lanes or 1)))
         with excused():
             data = share(workload.dataset, folder, other_machines=cluster.joined())

@@ -34,6 +34,8 @@ class Workload:
     arm_splits: Mapping[str, Split] = field(default_factory=dict)
     init: Folder | None = None
     """Where workers find the weights that some trials start from."""
+    later_trials: int = 0
+    """Those of another workload, which the same workers will run after these."""
 
     def completed(self, spec: TrainingSpec, arm: str | None = None) -> TrainingSpec:
         """With what all trials share, and the journal therefore leaves out."""

@@ -1,6 +1,6 @@
 """A split that leaks, to measure what leaking does. Only the experiment fct-leak uses it."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pandas as pd
@@ -26,11 +26,11 @@ class LeakySplit(Split):
         return {name: dataset.ids[np.sort(part)] for name, part in zip(PARTS, parts, strict=True)}
 
 
-def by_exposure(runs: Mapping[str, Run], train: Mapping[str, Ids]) -> pd.DataFrame:
-    """Each run's test accuracy on the frames that it was trained on, on the others, and at the lowest SNR."""
+def by_exposure(runs: Mapping[str, Sequence[Run]], train: Mapping[str, Ids]) -> pd.DataFrame:
+    """Each arm's test accuracy on the frames that it was trained on, on the others, and at the lowest SNR."""
     rows = []
-    for name, run in runs.items():
-        frames = run.predictions
+    for name, seeds in runs.items():
+        frames = pd.concat([run.predictions for run in seeds], ignore_index=True)
         hit, seen = frames.true == frames.predicted, frames.id.isin(train[name])
         rows.append(
             {
