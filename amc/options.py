@@ -29,7 +29,7 @@ Number = Annotated[int, _WHOLE]
 Count = Annotated[int | None, _WHOLE]
 Input = Annotated[Any, text("DATASET")]
 Out = Annotated[Any, text("DIR")]
-Code = Annotated[Any, text("FILE.py"), arg(help="The file of a model of your own, if this machine has not run it.")]
+Code = Annotated[Any, text("FILE.py|MODEL_DIR/code"), arg(help="Of a model of your own that this machine has not run.")]
 ModelDir = Annotated[Any, Positional, text("MODEL_DIR"), arg(help="A run, its best/ folder, or general.")]
 Capture = Annotated[
     Any, Positional, text("RECORDING"), arg(help="SigMF, WAV, a raw capture, or a folder or archive of them.")

@@ -52,7 +52,9 @@ class SearchOptions(Parallel, ModelRecipe):
     time: Annotated[str | float | None, text("90s|10m|2h")] = None
     """Finish within this time. Trials are shortened to fit it."""
     space: Annotated[Any, text("FILE.toml")] = None
-    """What to search. By default the model's own space."""
+    """What to search, beside the recipe. By default the model's own space."""
+    include: Annotated[Any, arg(metavar="FILE.py:CLASS", constructor=UseAppendAction[list[str]])] = ()
+    """A model of your own for auto to try too."""
     start_from: Annotated[Any, arg(name="from", metavar="RUN", constructor=UseAppendAction[list[str]]), IDENTITY] = ()
     """Start from the best configurations of an earlier run."""
     init: Annotated[Any, text("MODEL_DIR|general|none"), IDENTITY] = None
@@ -72,8 +74,10 @@ class SearchOptions(Parallel, ModelRecipe):
         super().__post_init__()
         if self.max_latency is not None and not 0 < self.max_latency < math.inf:
             raise UserError(f"--max-latency must be a number of milliseconds above 0, not {self.max_latency}.")
-        runs = [self.start_from] if isinstance(self.start_from, str | os.PathLike) else self.start_from or []
-        object.__setattr__(self, "start_from", list(map(str, runs)) or None)
+        for name in ("start_from", "include"):
+            given = getattr(self, name)
+            listed = [given] if isinstance(given, str | os.PathLike) else given or []
+            object.__setattr__(self, name, list(map(str, listed)) or None)
         object.__setattr__(self, "init", self.init and str(self.init))
         if not isinstance(self.time, str | None):
             object.__setattr__(self, "time", f"{parse_duration(self.time):f}s")

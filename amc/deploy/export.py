@@ -5,6 +5,8 @@ import io
 import json
 import logging
 import os
+import re
+import traceback
 import warnings
 from pathlib import Path
 from typing import Any
@@ -17,6 +19,9 @@ from amc.data.prepare import Location
 from amc.errors import UserError
 from amc.models import short_name
 from amc.models.classifier import Classifier
+from amc.models.own.importing import last_line
+from amc.models.own.interface import frames_of
+from amc.models.own.network import OwnNetwork
 from amc.storage import FORMAT_VERSION, Folder
 
 TOLERANCE = 1e-3
@@ -67,8 +72,7 @@ def to_onnx(classifier: Classifier) -> bytes:
                 verbose=False,
             )
     except torch.onnx.OnnxExporterError as error:
-        cause = str(error.__cause__ or error).strip().partition("\n")[0]
-        raise UserError(f"torch cannot export {short_name(classifier.model)} to ONNX: {cause}") from None
+        raise UserError(_refusal(error, classifier, example)) from None
     finally:
         logging.disable(logging.NOTSET)
     assert program is not None
@@ -87,6 +91,24 @@ def to_onnx(classifier: Classifier) -> bytes:
     for key, value in described.items():
         model.metadata_props.add(key=key, value=value)
     return bytes(model.SerializeToString())
+
+
+def _refusal(error: BaseException, classifier: Classifier, example: Tensor) -> str:
+    """With the first cause, and the user's line. That is in a traceback, or in the node that has no translation."""
+    lines = list(traceback.extract_tb(error.__traceback__))
+    while error.__cause__:
+        error = error.__cause__
+        lines += traceback.extract_tb(error.__traceback__)
+        for frame, _ in traceback.walk_tb(error.__traceback__):
+            if isinstance(node := frame.f_locals.get("node"), torch.fx.Node):
+                places = re.findall(r'File "(.+?)", line (\d+)', node.stack_trace or "")
+                lines += [traceback.FrameSummary(file, int(number), "") for file, number in places]
+    network, cause = classifier.network, str(error).strip().partition("\n")[0]
+    fed = network.fed(example) if isinstance(network, OwnNetwork) else example
+    return (
+        f"torch cannot export {short_name(classifier.model)} to ONNX. It fails for {frames_of(fed)}"
+        f"{last_line(lines)}: {cause}"
+    )
 
 
 def onnx_session(content: bytes, threads: int = 0) -> Any:

@@ -37,7 +37,10 @@ def parse_settings(model: str, settings: Mapping[str, Any]) -> dict[str, Any]:
     try:
         return schema(**settings).model_dump(exclude_unset=True)
     except ValidationError as error:
-        problems = [f"{e['loc'][0]}={e['input']} is not valid: {e['msg'].lower()}." for e in error.errors()]
+        last = {each["loc"][0]: each["msg"].removeprefix("Value error, ") for each in error.errors()}  # of a union's
+        problems = [
+            f"{name}={settings[str(name)]} is not valid: {why[0].lower()}{why[1:]}." for name, why in last.items()
+        ]
         raise UserError(" ".join(problems)) from None
 
 
@@ -63,8 +66,10 @@ def configure(model: str, settings: Mapping[str, Any], length: int) -> Config:
     """
     schema = network_class(model).Config
     recipe = _PLAIN_RECIPE | schema.PAPER_RECIPE if settings.get("recipe") == "paper" else schema.TUNED_RECIPE
-    given = parse_settings(model, settings)
-    defaults = {} if given.keys() >= _ALWAYS_STORED else schema.defaults(length) | recipe
+    stored = settings.keys() >= _ALWAYS_STORED
+    given = parse_settings(model, schema.as_stored(settings) if stored else settings)
+    schema.check_given(given)
+    defaults = {} if stored else schema.defaults(length) | recipe
     values = schema(**(defaults | given)).model_dump()
     if model in MODELS and "stride" in values:  # Whichever of the two was not given makes way for the other.
         if "stride" not in given:

@@ -1,10 +1,13 @@
 """What every model has in common: its hyperparameters and its interface."""
 
+from collections.abc import Mapping
 from typing import Any, ClassVar, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 from torch import Tensor, nn
 from torch.nn import functional as F
+
+from amc.errors import UserError
 
 IMPAIRMENTS = ("carrier_offset", "clock_offset", "phase_noise", "echo", "added_noise")
 """The augmentations that do what a channel or a receiver does."""
@@ -28,6 +31,8 @@ class Config(BaseModel):
     PAPER_RECIPE: ClassVar[dict[str, Any]] = {"schedule": "step"}
     """Where the paper that proposes or compares the model departs from plain Adam at a constant rate on raw frames."""
     PAPER_EPOCHS: ClassVar[int] = 50
+    REQUIRED: ClassVar[tuple[str, ...]] = ()
+    """The fields that have no default."""
 
     recipe: Literal["tuned", "paper"] = "tuned"
     """Which defaults the other fields take."""
@@ -73,6 +78,19 @@ class Config(BaseModel):
     def defaults(cls, length: int) -> dict[str, Any]:
         """The defaults that depend on the frame length."""
         return {}
+
+    @classmethod
+    def as_stored(cls, config: Mapping[str, Any]) -> dict[str, Any]:
+        """A configuration that any release stored, in today's terms."""
+        return dict(config)
+
+    @classmethod
+    def check_given(cls, settings: Mapping[str, Any]) -> None:
+        if missing := [name for name in cls.REQUIRED if name not in settings]:
+            raise UserError(
+                f"The model has no default for {', '.join(missing)}. Give --set {missing[0]}=VALUE, or its choices in "
+                "a search's --space. For an argument that is an object, name a function that builds the model."
+            )
 
     def check(self, length: int) -> None:
         """Raise ValueError if the network cannot be built for frames of `length` samples."""

@@ -12,15 +12,17 @@ from torch import Tensor, nn
 
 from amc.dsp.front_end.feeding import Feeding
 from amc.errors import DamagedError, StorageError, UserError
-from amc.models import configure, network_class
+from amc.models import configure, network_class, short_name
 from amc.models.class_names import match_classes
 from amc.models.layers.common import unit_power
 from amc.models.own import with_code
+from amc.models.own.code import LISTING, UnknownCodeError, source_of, write
 from amc.models.weights import Tensors, decode, encode
 from amc.storage import Folder
 from amc.system.console import note
 
 _WEIGHTS, DESCRIPTION = "model.safetensors", "model.json"
+_CODE = "code"
 GENERAL = "general"
 """The name of the model that ships with the package."""
 
@@ -82,6 +84,8 @@ class Classifier(nn.Module):
         weights = {name: value.to("cpu", copy=True).contiguous() for name, value in self.state_dict().items()}
         folder.delete(DESCRIPTION)  # so that new weights are never read with an old description
         folder.write(_WEIGHTS, encode(weights))
+        if files := source_of(self.model):
+            write(files, folder / _CODE)
         description = {
             "model": self.model,
             "config": self.config.model_dump(),
@@ -99,7 +103,7 @@ class Classifier(nn.Module):
     def load(cls, location: str | os.PathLike[str], code: str | os.PathLike[str] | None = None) -> Classifier:
         """From a MODEL_DIR, the `best` of a run, or the name `general`. The result is on the CPU, ready to evaluate.
 
-        `code` is the file of a user's own model, needed on a machine that has not run it before.
+        A user's own model needs `code` on a machine that has not run it: its file, or the MODEL_DIR's code/ folder.
         """
         folder = model_folder(location)
         saved = folder.read_json(DESCRIPTION)
@@ -108,6 +112,13 @@ class Classifier(nn.Module):
             classifier.trained_on = saved["trained_on"]
             classifier.feeding = Feeding(**saved.get("signals", {}))
             classifier.temperature, classifier.level = float(saved["temperature"]), float(saved["level"])
+        except UnknownCodeError:
+            if not (folder / _CODE).has(LISTING):
+                raise
+            raise UserError(
+                f"This model is {short_name(saved['model'])}, whose code has not been run on this machine. It is "
+                f"stored with the model. If you trust it, add: --code {folder / _CODE}"
+            ) from None
         except KeyError, TypeError, ValueError, AttributeError:
             raise UserError(f"{folder / DESCRIPTION} is damaged.") from None
         try:

@@ -82,7 +82,10 @@ def write_trials(folder: Folder, records: Sequence[TrialRecord]) -> None:
     front = _front(records)
     trials = _columns([record.row() | {"on_front": record.trial in front} for record in records], TRIAL_COLUMNS)
     for name in dict.fromkeys(name for record in records for name in record.spec.config):
-        column = pa.array([record.spec.config.get(name) for record in records])
+        values = [record.spec.config.get(name) for record in records]
+        if len({float if type(v) is int else type(v) for v in values if v is not None}) > 1:  # of a user's own model
+            values = [None if value is None else str(value) for value in values]
+        column = pa.array(values)
         trials[name] = column.cast(pa.float64()) if pa.types.is_null(column.type) else column
     write_table(folder, "trials", trials, live=True)
 

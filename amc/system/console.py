@@ -60,7 +60,7 @@ def note(text: str) -> None:
 
 
 def one_line(error: BaseException) -> str:
-    return " ".join(f"{type(error).__name__}: {error}".split())[:500]
+    return " ".join(" ".join([*getattr(error, "__notes__", ()), f"{type(error).__name__}: {error}"]).split())[:500]
 
 
 def notices() -> Callable[[str | None], None]:

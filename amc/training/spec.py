@@ -54,8 +54,8 @@ class TrainingSpec:
     """Score on this many validation frames, the same ones in every training; by default, on all."""
     band: Band = ALL_SNRS
     """Of the validation frames that are scored."""
-    code: str | None = field(default=None, repr=False)
-    """The text of the file that a user's own model is in."""
+    code: dict[str, str] | None = field(default=None, repr=False)
+    """The text of each file of a user's own model."""
     init: str | None = None
     """A stored model whose weights it starts from, wherever their names and shapes fit."""
     init_copy: str | None = None

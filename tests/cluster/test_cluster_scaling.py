@@ -54,7 +54,7 @@ def autoscaled(home, provider, most):
 def gated(tmp_path):
     """The arguments of a search of three trials, the last two of which wait at the gates `a` and `b`."""
     (tmp_path / "gated.py").write_text(GATED_MODEL)
-    (tmp_path / "space.toml").write_text('gate = ["open", "a", "b"]')
+    (tmp_path / "space.toml").write_text('search_recipe = false\ngate = ["open", "a", "b"]')
     options = f"--space={tmp_path / 'space.toml'}", "--trials=3", "--epochs=1"
     return options, f"{tmp_path / 'gated.py'}:Gated"
 

@@ -19,7 +19,7 @@ def on_stand_in(*arguments, **variables):
 
 
 def search(toy, folder, patience, *options, **variables):
-    (folder / "space.toml").write_text(f"patience = {patience}")
+    (folder / "space.toml").write_text(f"search_recipe = false\npatience = {patience}")
     options = f"--space={folder}/space.toml", f"--epochs={EPOCHS}", "--per-device=4", "--no-prune", *options
     said = on_stand_in("tune.search", "ctgnet", "--data", toy.path, "--out", folder / "run", *options, **variables)
     return table(folder / "run").set_index("patience"), said

@@ -2,7 +2,6 @@
 
 import pytest
 import torch
-from torch.testing import assert_close
 
 import amc
 from amc import cluster
@@ -34,9 +33,9 @@ def write(folder, body="self.layers(x)"):
 @pytest.mark.parametrize(
     ("body", "space", "cause"),
     [
-        ("self.layer(x)", "", r"line 11, `return self.layer\(x\)`: AttributeError"),
-        ("self.layers(x", "", "SyntaxError"),
-        ("self.layers(x)[:, :2]", "", r"logits of shape \(2, 3\), not \(2, 2\)"),
+        ("self.layer(x)", "", r"\(5, 2, 32\) in net.py, line 11, `return self.layer\(x\)`: AttributeError"),
+        ("self.layers(x", "", "in net.py, line 11, .*SyntaxError"),
+        ("self.layers(x)[:, :2]", "", r"logits of shape \(5, 3\) for frames of shape \(5, 2, 32\), not \(5, 2\)"),
         ("self.layers(x).detach()", "", "does not require grad"),
         ("self.layers(x)", "widht = [8]", "Did you mean width"),
         ("self.layers(x)", "width = [-1, -2]", "No draw from the space works"),
@@ -81,14 +80,3 @@ def test_state_that_a_graph_would_lose_or_share_is_found():
     assert "replaces a buffer" in capture_obstacle(Smoothed(2), (2, 2, 8))
     assert "cuDNN" in capture_obstacle(torch.nn.LSTM(8, 4, 2, dropout=0.5), (2, 2, 8))
     assert capture_obstacle(torch.nn.Sequential(torch.nn.BatchNorm1d(2), torch.nn.LSTM(8, 4, 2)), (2, 2, 8)) is None
-
-
-def test_on_another_machine_the_user_must_give_the_code(toy, tmp_path, monkeypatch):
-    trained = amc.train(write(tmp_path), toy, tmp_path / "run", epochs=1).best
-    monkeypatch.setenv("AMC_CACHE", str(tmp_path / "elsewhere"))
-    monkeypatch.setattr(own, "_sources", {})
-    own.own_network.cache_clear()
-    with pytest.raises(UserError, match="--code"):
-        amc.Classifier.load(tmp_path / "run")
-    iq = torch.randn(2, 2, 32)
-    assert_close(amc.Classifier.load(tmp_path / "run", tmp_path / "net.py")(iq), trained(iq))

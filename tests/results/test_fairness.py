@@ -13,7 +13,7 @@ from tune import report, search
 
 
 def searched(toy, folder, start):
-    (folder / "space.toml").write_text(f"lr = {{ choices = [1e-9, 0.01], start = {start} }}")
+    (folder / "space.toml").write_text(f"search_recipe = false\nlr = {{ choices = [1e-9, 0.01], start = {start} }}")
     options = {"space": folder / "space.toml", "settings": TINY, "epochs": 4, "prune": False, "parallel": 1}
     return search("ctgnet", toy, folder / "run", trials=3, **options)
 

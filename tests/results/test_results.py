@@ -35,7 +35,7 @@ FIXED = {"batch_size": 48, "filters": 4, "blocks": 1, "sage_layers": 1, "encoder
 @pytest.fixture(scope="module")
 def auto(toy, tmp_path_factory):
     folder = tmp_path_factory.mktemp("auto")
-    (folder / "space.toml").write_text(SPACE)
+    (folder / "space.toml").write_text(f"search_recipe = false\n{SPACE}")
     limits = {"max_parameters": 25_000, "objective_min_snr": 0, "parallel": 1}
     return search("auto", toy, folder / "a", trials=12, epochs=8, space=folder / "space.toml", settings=FIXED, **limits)
 
@@ -61,7 +61,7 @@ def test_auto_tries_each_model_and_trains_the_best_for_longer(auto, toy):
 def test_an_impossible_constraint_or_band_is_refused(toy, tmp_path):
     with pytest.raises(UserError, match="holds no validation frame"):
         search("lagnet", toy, tmp_path, objective_min_snr=30)
-    (tmp_path / "space.toml").write_text("width = [8, 16]")
+    (tmp_path / "space.toml").write_text("search_recipe = false\nwidth = [8, 16]")
     with pytest.raises(UserError, match="--max-parameters"):
         search("lagnet", toy, tmp_path, max_parameters=10, space=tmp_path / "space.toml")
 

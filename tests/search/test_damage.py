@@ -156,7 +156,7 @@ def test_a_resumed_trial_is_not_judged_again_and_a_damaged_checkpoint_is_not_use
         def on_trial_result(self, tune_controller, trial, result):
             return self.STOP if result["epoch"] == 1 else self.CONTINUE
 
-    (tmp_path / "space.toml").write_text("lr = [0.01]")
+    (tmp_path / "space.toml").write_text("search_recipe = false\nlr = [0.01]")
     options, out = OPTIONS | {"epochs": 25, "space": tmp_path / "space.toml"}, tmp_path / "run"
     with pytest.raises(KeyboardInterrupt):
         search("ctgnet", toy, out, scheduler=FIFOScheduler(), callbacks=[interrupting((1, 2))], **options)

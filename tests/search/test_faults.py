@@ -111,7 +111,7 @@ def test_a_killed_search_chooses_what_an_unbroken_one_does(toy, tmp_path):
 
 
 def test_failing_trials_give_their_causes_and_the_search_goes_on(toy, tmp_path):
-    (tmp_path / "space.toml").write_text(f"lr = [0.01, 1e30]\nwidth = [8, {2**19}, {2**60}]")
+    (tmp_path / "space.toml").write_text(f"search_recipe = false\nlr = [0.01, 1e30]\nwidth = [8, {2**19}, {2**60}]")
     settings = {name: value for name, value in TINY.items() if name != "width"}
     run = search(
         "ctgnet", toy, tmp_path / "run", space=tmp_path / "space.toml", epochs=1, settings=settings, parallel=1

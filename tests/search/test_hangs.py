@@ -50,7 +50,7 @@ def own_model(folder, default="well", rehearsed=3):
 
 
 def space(folder, *faults):
-    (folder / "space.toml").write_text(f"fault = {json.dumps(faults)}")
+    (folder / "space.toml").write_text(f"search_recipe = false\nfault = {json.dumps(faults)}")
     return folder / "space.toml"
 
 

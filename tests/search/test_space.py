@@ -32,7 +32,7 @@ PLAN = Plan(epochs=8, epoch_frames=1, val_frames=1, test_frames=1)
 
 
 def fit(toy, text, tmp_path, fixed=None):
-    (tmp_path / "space.toml").write_text(text, encoding="utf-8-sig", newline="\r\n")
+    (tmp_path / "space.toml").write_text(f"search_recipe = false\n{text}", encoding="utf-8-sig", newline="\r\n")
     return fitted("ctgnet", toy, tmp_path / "space.toml", fixed)
 
 

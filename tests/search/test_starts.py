@@ -49,7 +49,9 @@ def test_weights_that_do_not_fit_the_search_are_refused(earlier, toy, tmp_path):
 
 def test_an_earlier_winner_and_then_the_listed_starts_come_first_on_other_data(earlier, ray_up, tmp_path):
     source = write_pickle(tmp_path / "other.pkl", toy_cells(20, length=64, seed=1))
-    (tmp_path / "space.toml").write_text("lr = { low = 1e-3, high = 1e-2 }\n[[start]]\nlr = 2e-3\n[[start]]\nlr = 4e-3")
+    (tmp_path / "space.toml").write_text(
+        "search_recipe = false\nlr = { low = 1e-3, high = 1e-2 }\n[[start]]\nlr = 2e-3\n[[start]]\nlr = 4e-3"
+    )
     options = {"space": tmp_path / "space.toml", "settings": TINY, "epochs": 1, "parallel": 1}
     run = search("ctgnet", source, tmp_path / "run", start_from=[earlier.folder.location], trials=4, **options)
     assert list(run.trials.lr) == [1e-3, 0.0123, 2e-3, 4e-3] and run.trials.init.isna().all()

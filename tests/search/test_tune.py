@@ -35,7 +35,7 @@ def test_stock_asha_with_a_users_sampler_and_callback(toy, tmp_path):
             told.append((trial.params["lr"], state.name))
 
     seen, told, rates = [], [], [1e-2, 1e-8, 2e-8]
-    (tmp_path / "space.toml").write_text("lr = { low = 1e-9, high = 1, log = true }")
+    (tmp_path / "space.toml").write_text("search_recipe = false\nlr = { low = 1e-9, high = 1, log = true }")
     scheduler = ASHAScheduler(max_t=6, grace_period=2, reduction_factor=2)
     parts = {"scheduler": scheduler, "sampler": Listed(), "callbacks": [Listener()]}
     options = {"space": tmp_path / "space.toml", "trials": 4, "epochs": 6, "settings": TINY, "parallel": 1}

@@ -61,7 +61,7 @@ def test_two_workers_match_one(precision, toy, tmp_path):
 def test_a_pruned_trial_frees_its_workers(toy, tmp_path):
     import ray
 
-    (tmp_path / "space.toml").write_text("lr = [1e-9]")
+    (tmp_path / "space.toml").write_text("search_recipe = false\nlr = [1e-9]")
     run = search("ctgnet", toy, tmp_path / "run", space=tmp_path / "space.toml", epochs=16, settings=TINY, workers=2)
     assert list(run.trials.status) == ["complete", "pruned"]
     assert run.summary["test_accuracy"] > 0.6

@@ -19,7 +19,7 @@ from amc.data.prepare import Location, demo_dataset, open_dataset
 from amc.data.source import Ids
 from amc.data.splits import Band, Split
 from amc.errors import UserError, unknown
-from amc.models import MODELS, configure, impaired, network_class, own, short_name, typed_settings
+from amc.models import MODELS, configure, impaired, network_class, own, settings_for, short_name, typed_settings
 from amc.models.classifier import is_whole
 from amc.runs.about import describe_run
 from amc.runs.lock import claim, identify
@@ -37,7 +37,7 @@ from tune.execution import run_trials
 from tune.execution.workload import Workload
 from tune.execution.writer import RunWriter
 from tune.options import SearchOptions, parse_duration
-from tune.spaces.parser import AUTO, read_spaces
+from tune.spaces.parser import AUTO, models_of, read_spaces, written_spaces
 from tune.strategies.base import stored_plan
 from tune.strategies.budget import Plan
 from tune.strategies.equal_trials import EqualTrials
@@ -96,21 +96,25 @@ def claimed(
     )
     if (model := own.adopt(model)) not in (AUTO, *MODELS) and not own.is_own(model):
         raise unknown("model", model, [AUTO, *MODELS])
-    models = list(MODELS) if model == AUTO else [model]
+    models = models_of(model, included := _included(model, options.include or ()))
     options = replace(options, settings=typed_settings(models, impaired(options.settings, options.impair)))
-    entries = read_spaces(model, options.space, options.settings)
-    check_names(network_class(models[0]).Config.model_fields)
-    watched = partial(guard, Patience.within(seconds)) if own.is_own(model) else nullcontext
-    if own.is_own(model) and data is None:
-        with watched():
-            own.rehearse(model, options.settings, RADIOML["2016a"].length, len(RADIOML["2016a"].classes))
+    entries = read_spaces(model, options.space, options.settings, included)
+    written = written_spaces(model, options.space, included) if options.space else None
+    watched = partial(guard, Patience.within(seconds)) if any(map(own.is_own, models)) else nullcontext
+    for each in filter(own.is_own, models):
+        schema, fixed = network_class(each).Config, settings_for(each, options.settings)
+        check_names(schema.model_fields)
+        schema.check_given({**fixed, **entries[each]})
+        if data is None and fixed.keys() >= set(schema.REQUIRED):  # Making the demo's dataset takes a while.
+            with watched():
+                own.rehearse(each, fixed, RADIOML["2016a"].length, len(RADIOML["2016a"].classes))
 
     with cluster.session(options.address, dashboard=options.dashboard):
         dataset = demo_dataset(network_class(models[0]).DEMO) if data is None else open_dataset(data)
         out = out or "runs/" + file_name(f"{short_name(model)}-{dataset.name}")
         folder, ids = Folder.at(out), split.ids(dataset)
         stored = Study(folder) if folder.has(ABOUT) else None
-        entries = (not options.space and stored and stored_spaces(folder, stored, model)) or entries
+        entries = (stored and stored_spaces(folder, stored, model, written)) or entries
         starts = Starts.of(options, models, folder, stored)
         starts.check(dataset, split)
         with watched():
@@ -133,13 +137,23 @@ def claimed(
             **{name: type(given).__name__ for name, given in (("scheduler", scheduler), ("sampler", sampler)) if given},
         }
         identity = identify("tune.search", model, dataset, split) | options.identity()
-        identity["--space"] = flattened(entries, model, options.settings)
+        identity["--include"] = included or None
+        identity["--space"] = flattened(written or entries, model, options.settings)
         with claim(folder, identity, *[INIT] * any(space.init for space in spaces)) as check_claim:
             writer = RunWriter(workload, began, check_claim)
             starts.keep(spaces, folder, writer.study)
-            if not (options.space or writer.study.get("spaces")):
+            if not writer.study.get("spaces"):
                 writer.study.set("spaces", entries)
             yield writer, about
+
+
+def _included(model: str, given: Sequence[str]) -> list[str]:
+    if given and model != AUTO:
+        raise UserError(f"--include adds a model of your own to auto, not to {short_name(model)}.")
+    included = list(dict.fromkeys(map(own.adopt, given)))
+    if others := [each for each in included if not own.is_own(each)]:
+        raise UserError(f"--include takes a model of your own as FILE.py:CLASS, not {others[0]}.")
+    return included
 
 
 def _strategy(

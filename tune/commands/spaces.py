@@ -16,7 +16,7 @@ from amc.system.console import note
 from amc.training.harmless import harmless
 from tune.options import SearchOptions
 from tune.spaces.cost import Constraints
-from tune.spaces.parser import AUTO, Entries
+from tune.spaces.parser import AUTO, SEARCH_RECIPE, Entries
 from tune.spaces.space import Params, Space
 from tune.study.proposer import Proposer
 from tune.study.study import Study
@@ -30,15 +30,21 @@ def flattened(entries: dict[str, Entries], model: str, fixed: Params) -> dict[st
     return {prefixes[name] + key: entry for name in entries for key, entry in entries[name].items() if key not in fixed}
 
 
-def stored_spaces(folder: Folder, study: Study, model: str) -> dict[str, Entries] | None:
-    """The built-in spaces as they were when the search of `model` in `folder` began, if it began with those."""
+def stored_spaces(
+    folder: Folder, study: Study, model: str, written: dict[str, Entries] | None
+) -> dict[str, Entries] | None:
+    """The spaces as they were when the search of `model` in `folder` began. `written` is what --space has now."""
     if (about := folder.read_json(ABOUT)).get("model") != model or "searched" not in about:
         return None
-    if any(word.startswith("--space=") for word in shlex.split(about["command"])):
+    if any(word.startswith("--space=") for word in shlex.split(about["command"])) != bool(written):
         return None
     if stored := study.get("spaces"):
         return dict(stored)
-    # The first release kept them in the run's identity alone.
+    if written and not study.records:
+        return None
+    # The first release searched a file alone, and kept the built-in spaces only in the run's identity.
+    if written:
+        return {name: {key: each for key, each in written[name].items() if key != SEARCH_RECIPE} for name in written}
     flat = folder.read_json(IDENTITY)["--space"]
     if model != AUTO:
         return {model: flat}
@@ -65,6 +71,8 @@ def fit_spaces(entries: dict[str, Entries], options: SearchOptions, dataset: Dat
                 raise UserError("No combination drawn from the space is within --max-parameters and --max-latency.")
             spaces.append(space)
         except UserError as error:
+            if own.is_own(model):  # The user has asked for it by name.
+                raise
             problems.append(error)
             if len(entries) > 1:
                 note(f"{model} is left out. {error}")
@@ -74,9 +82,13 @@ def fit_spaces(entries: dict[str, Entries], options: SearchOptions, dataset: Dat
 
 
 def _rehearse(space: Space, default: Params, drawn: list[Params]) -> None:
-    """The default must work, and some draw. A combination that fails among others that work is a failed trial."""
+    """The default must work, and some draw. A combination that fails among others that work is a failed trial.
+
+    A start takes defaults, which may lie outside the space, so it does not count as a draw.
+    """
     own.rehearse(space.model, default, space.length, space.classes)
-    for config in drawn:
+    within = [config for config in drawn if len(space.params(config)) == len(space.distributions)]
+    for config in within or drawn:
         try:
             return own.rehearse(space.model, config, space.length, space.classes)
         except UserError as error:

@@ -5,13 +5,13 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-from optuna.distributions import BaseDistribution
+from optuna.distributions import BaseDistribution, CategoricalDistribution
 from optuna.trial import create_trial
 
 from amc.data.dataset import Dataset
 from amc.data.source import Ids
 from amc.errors import UserError
-from amc.models import configure
+from amc.models import configure, network_class
 from tune.spaces.cost import Constraints, Shape
 from tune.spaces.parser import STARTS, Entries, distribution, scaled
 
@@ -40,6 +40,8 @@ class Space:
     """What earlier searches found, best first."""
     init: str | None = None
     """The stored model whose weights its trials start from, as the user named it."""
+    required: Params = field(default_factory=dict)
+    """What stands in for the defaults that a user's own model lacks: the start, or else the first value."""
 
     @classmethod
     def fit(cls, model: str, entries: Entries, fixed: dict[str, Any], dataset: Dataset, train: Ids) -> Space:
@@ -56,7 +58,9 @@ class Space:
         known = {name: entries[name] for name in distributions if "start" in entries[name]}
         start = {name: scaled(entry, dataset.length, entry["start"]) for name, entry in known.items()}
         sizes = dataset.length, len(dataset.classes)
-        return cls(model, *sizes, distributions, start, fixed, highest_snr, listed=listed)
+        first = {name: _first(d) for name, d in distributions.items()} | start | next(iter(listed), {})
+        required = {name: first[name] for name in network_class(model).Config.REQUIRED if name in first}
+        return cls(model, *sizes, distributions, start, fixed, highest_snr, listed=listed, required=required)
 
     @property
     def starts(self) -> list[Params]:
@@ -73,7 +77,7 @@ class Space:
 
     def config(self, params: Mapping[str, Any]) -> dict[str, Any]:
         """Every hyperparameter of the trial with these `params`. Raises UserError if it is impossible."""
-        config = configure(self.model, {**params, **self.fixed}, self.length)
+        config = configure(self.model, {**self.required, **params, **self.fixed}, self.length)
         if config.min_train_snr is not None and not config.min_train_snr <= self.highest_snr:
             raise UserError(f"min_train_snr={config.min_train_snr:g} leaves no training frames.")
         return config.model_dump()
@@ -87,6 +91,10 @@ class Space:
     def params(self, config: Mapping[str, Any]) -> dict[str, Any]:
         """Those values of `config` that lie in the space."""
         return {name: config[name] for name, d in self.distributions.items() if _holds(d, config[name])}
+
+
+def _first(allowed: Any) -> Any:
+    return allowed.choices[0] if isinstance(allowed, CategoricalDistribution) else allowed.low
 
 
 def _holds(allowed: BaseDistribution, value: Any) -> bool:
