@@ -23,6 +23,7 @@ from amc.storage import Folder
 from amc.training.failures import classify
 from tune import search
 from tune.spaces.parser import read_spaces
+from tune.spaces.space import Space
 
 NET = """\
 import torch
@@ -227,12 +228,20 @@ def test_a_space_file_keeps_the_search_of_the_recipe(text, searched, tmp_path):
     assert entries.get("lr") == ({"choices": [0.01]} if "lr" in text else built_in["lr"] if searched else None)
 
 
+def test_the_start_of_the_recipe_stays_within_the_file(toy, tmp_path):
+    (tmp_path / "space.toml").write_text("width = [4, 8]\nlr = { low = 1e-6, high = 1e-5 }")
+    entries = read_spaces("gru", tmp_path / "space.toml", {})["gru"]
+    space = Space.fit("gru", entries, {}, toy, toy.ids)
+    assert space.config(space.starts[0]).items() >= {"width": 8, "lr": 1e-5, "optimizer": "muon"}.items()
+
+
+@pytest.mark.slow
 def test_auto_includes_a_model_of_several_files_which_then_loads_on_another_machine(toy, tmp_path):
     parts = {"imports": "from layers import block", "arguments": ", width, taps=(1, 2)", "layer": "block()"}
     model = write(tmp_path / "mine", {"layers.py": block(4)}, **parts, output="self.logits(x).softmax(1)")
     (tmp_path / "space.toml").write_text("[Net]\nwidth = [3, 4]\ntaps = [[1], [2, 3]]")
     assert list(read_spaces("auto", tmp_path / "space.toml", {}, [name := own.adopt(model)]))[:2] == ["lagnet", name]
-    (tmp_path / "space.toml").write_text(f"[lagnet]\nlr = 1e-9\nblocks = 1\n{(tmp_path / 'space.toml').read_text()}")
+    (tmp_path / "space.toml").write_text(f"[lagnet]\nlr = 1e-9\nblocks = 1\nwidth = 16\n{(tmp_path / 'space.toml').read_text()}")
     options = {"space": tmp_path / "space.toml", "settings": {"batch_size": 16}, "epochs": 16, "parallel": 1}
     run = search("auto", toy, tmp_path / "run", include=model, trials=5, **options)
     assert set(run.trials.model) == {"lagnet", name} and run.summary["best_model"] == name

@@ -82,13 +82,9 @@ def fit_spaces(entries: dict[str, Entries], options: SearchOptions, dataset: Dat
 
 
 def _rehearse(space: Space, default: Params, drawn: list[Params]) -> None:
-    """The default must work, and some draw. A combination that fails among others that work is a failed trial.
-
-    A start takes defaults, which may lie outside the space, so it does not count as a draw.
-    """
+    """The default must work, and some draw. A combination that fails among others that work is a failed trial."""
     own.rehearse(space.model, default, space.length, space.classes)
-    within = [config for config in drawn if len(space.params(config)) == len(space.distributions)]
-    for config in within or drawn:
+    for config in drawn:
         try:
             return own.rehearse(space.model, config, space.length, space.classes)
         except UserError as error:

@@ -20,6 +20,8 @@ STARTS = "[[start]]"
 """The entry that holds the configurations which a file lists under that heading."""
 SEARCH_RECIPE = "search_recipe"
 """The key by which a file declines the recipe's search."""
+BINDING = "binding"
+"""The mark of an entry within which the starts stay."""
 _BUILT_IN = Path(__file__).parent
 
 
@@ -71,7 +73,9 @@ def _with_recipes(written: dict[str, Entries], settings: Mapping[str, Any]) -> d
         single = {name: entry["choices"][0] for name, entry in entries.items() if len(entry.get("choices", ())) == 1}
         built_in = {} if SEARCH_RECIPE in entries else _built_in(model, single | dict(settings))
         kept = {name: entry for name, entry in built_in.items() if name in Config.model_fields and name not in entries}
-        spaces[model] = {name: entry for name, entry in entries.items() if name != SEARCH_RECIPE} | kept
+        # The recipe brings a start, which must not take a default that the file rules out.
+        bound = {BINDING: True} if any("start" in entry for entry in kept.values()) else {}
+        spaces[model] = {name: entry | bound for name, entry in entries.items() if name != SEARCH_RECIPE} | kept
     return spaces
 
 

@@ -1,7 +1,8 @@
 """A space, fitted to a dataset."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ from amc.data.source import Ids
 from amc.errors import UserError
 from amc.models import configure, network_class
 from tune.spaces.cost import Constraints, Shape
-from tune.spaces.parser import STARTS, Entries, distribution, scaled
+from tune.spaces.parser import BINDING, STARTS, Entries, distribution, scaled
 
 Params = dict[str, Any]
 
@@ -58,9 +59,14 @@ class Space:
         known = {name: entries[name] for name in distributions if "start" in entries[name]}
         start = {name: scaled(entry, dataset.length, entry["start"]) for name, entry in known.items()}
         sizes = dataset.length, len(dataset.classes)
-        first = {name: _first(d) for name, d in distributions.items()} | start | next(iter(listed), {})
+        first = {name: _nearest(d, None) for name, d in distributions.items()} | start | next(iter(listed), {})
         required = {name: first[name] for name in network_class(model).Config.REQUIRED if name in first}
-        return cls(model, *sizes, distributions, start, fixed, highest_snr, listed=listed, required=required)
+        space = cls(model, *sizes, distributions, start, fixed, highest_snr, listed=listed, required=required)
+        with suppress(UserError):
+            default = space.config({})
+            outside = [name for name in distributions if BINDING in entries[name] and name not in space.params(default)]
+            space = replace(space, start={name: _nearest(distributions[name], default[name]) for name in outside} | start)
+        return space
 
     @property
     def starts(self) -> list[Params]:
@@ -93,8 +99,11 @@ class Space:
         return {name: config[name] for name, d in self.distributions.items() if _holds(d, config[name])}
 
 
-def _first(allowed: Any) -> Any:
-    return allowed.choices[0] if isinstance(allowed, CategoricalDistribution) else allowed.low
+def _nearest(allowed: Any, value: Any) -> Any:
+    """Of the choices, or of a range's ends. Where nearness has no meaning, the first."""
+    options = allowed.choices if isinstance(allowed, CategoricalDistribution) else (allowed.low, allowed.high)
+    numeric = all(isinstance(each, int | float) for each in (value, *options))
+    return min(options, key=lambda each: abs(each - value)) if numeric else options[0]
 
 
 def _holds(allowed: BaseDistribution, value: Any) -> bool:

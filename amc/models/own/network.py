@@ -39,7 +39,7 @@ class OwnNetwork(Network):
         super().__init__(config, length, classes)
         self._shape, self._classes = (2, 2, length), classes
         network_only = type(config)(**config.model_dump(exclude=set(Config.model_fields)))
-        self.interface = _interface(type(self), network_only, length, classes)
+        self.interface = _interface(self.MODEL, network_only, length, classes)
         self.module = self.build(config, length, classes)
         with blaming(self.MODEL, fed := self.fed(torch.zeros(self._shape))), torch.no_grad():
             self.module.eval()(fed)  # This gives lazy layers their weights.
@@ -82,8 +82,8 @@ class OwnNetwork(Network):
 
 
 @lru_cache(maxsize=4096)
-def _interface(network: type[OwnNetwork], config: Any, length: int, classes: int) -> Interface:
-    name = network.MODEL.rpartition("@")[0]
+def _interface(model: str, config: Any, length: int, classes: int) -> Interface:
+    name, network = model.rpartition("@")[0], own_network(model)
     return find_interface(name, lambda: network.build(config, length, classes), config, length, classes)
 
 
