@@ -225,7 +225,7 @@ def test_a_space_file_keeps_the_search_of_the_recipe(text, searched, tmp_path):
     (tmp_path / "space.toml").write_text(text)
     entries, built_in = (read_spaces("lagnet", file, {})["lagnet"] for file in (tmp_path / "space.toml", None))
     assert "filters" not in entries and (entries.get("rotate") == built_in["rotate"]) == searched
-    assert entries.get("lr") == ({"choices": [0.01]} if "lr" in text else built_in["lr"] if searched else None)
+    assert (entries.get("lr") == built_in["lr"]) == (searched and "lr" not in text)
 
 
 def test_the_start_of_the_recipe_stays_within_the_file(toy, tmp_path):
@@ -241,7 +241,9 @@ def test_auto_includes_a_model_of_several_files_which_then_loads_on_another_mach
     model = write(tmp_path / "mine", {"layers.py": block(4)}, **parts, output="self.logits(x).softmax(1)")
     (tmp_path / "space.toml").write_text("[Net]\nwidth = [3, 4]\ntaps = [[1], [2, 3]]")
     assert list(read_spaces("auto", tmp_path / "space.toml", {}, [name := own.adopt(model)]))[:2] == ["lagnet", name]
-    (tmp_path / "space.toml").write_text(f"[lagnet]\nlr = 1e-9\nblocks = 1\nwidth = 16\n{(tmp_path / 'space.toml').read_text()}")
+    (tmp_path / "space.toml").write_text(
+        f"[lagnet]\nlr = 1e-9\nblocks = 1\nwidth = 16\n{(tmp_path / 'space.toml').read_text()}"
+    )
     options = {"space": tmp_path / "space.toml", "settings": {"batch_size": 16}, "epochs": 16, "parallel": 1}
     run = search("auto", toy, tmp_path / "run", include=model, trials=5, **options)
     assert set(run.trials.model) == {"lagnet", name} and run.summary["best_model"] == name

@@ -65,7 +65,9 @@ class Space:
         with suppress(UserError):
             default = space.config({})
             outside = [name for name in distributions if BINDING in entries[name] and name not in space.params(default)]
-            space = replace(space, start={name: _nearest(distributions[name], default[name]) for name in outside} | start)
+            space = replace(
+                space, start={name: _nearest(distributions[name], default[name]) for name in outside} | start
+            )
         return space
 
     @property
