@@ -239,7 +239,7 @@ def test_the_start_of_the_recipe_stays_within_the_file(toy, tmp_path):
 def test_auto_includes_a_model_of_several_files_which_then_loads_on_another_machine(toy, tmp_path):
     parts = {"imports": "from layers import block", "arguments": ", width, taps=(1, 2)", "layer": "block()"}
     model = write(tmp_path / "mine", {"layers.py": block(4)}, **parts, output="self.logits(x).softmax(1)")
-    (tmp_path / "space.toml").write_text("[Net]\nwidth = [3, 4]\ntaps = [[1], [2, 3]]")
+    (tmp_path / "space.toml").write_text("[Net]\nlr = 0.03\nwidth = [3, 4]\ntaps = [[1], [2, 3]]")
     assert list(read_spaces("auto", tmp_path / "space.toml", {}, [name := own.adopt(model)]))[:2] == ["lagnet", name]
     (tmp_path / "space.toml").write_text(
         f"[lagnet]\nlr = 1e-9\nblocks = 1\nwidth = 16\n{(tmp_path / 'space.toml').read_text()}"
