@@ -15,6 +15,8 @@ _WIDTHS = (21, 51, 101, 171)
 """Of the humps that are looked for, in bins."""
 _FOOT, _TOP = 1.8, 3.5
 """A hump's power over that beside it, at its edges and at its highest."""
+_EMISSION = 8
+"""No receiver makes so high a hump that is narrow and off centre. It is a signal, however like noise."""
 _SKIRTS = 10
 _SPIKE = 2
 """Bins to each side of the centre."""
@@ -39,7 +41,10 @@ def noise_floor(power: np.ndarray, read: Read, start: int) -> np.ndarray:
             own = bins[~taken[bins]]
             if len(own) <= _SKIRTS < len(bins) - len(own):  # The top of this hump is a signal already.
                 floor[bins] = beside[bins]
-            elif len(own) > 1 and _modulated(_quiet_chunks(power, own, read, start), own, len(bins) <= _WIDTHS[1]):
+            elif len(own) > 1 and (
+                (len(bins) <= _WIDTHS[0] and 0 not in bins and (level / beside)[bins].max() > _EMISSION)
+                or _modulated(_quiet_chunks(power, own, read, start), own, len(bins) <= _WIDTHS[1])
+            ):
                 floor[bins], taken[bins] = beside[bins], True
     return floor
 

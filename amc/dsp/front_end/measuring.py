@@ -13,6 +13,8 @@ _MEASURED_ROWS = 256
 _EDGE = 0.2
 """Of a burst's power, at which it starts and stops."""
 _NARROWEST = 2 / ROW
+_FAINT = 0.03
+"""Of a signal's power. An image that is weaker may show only in part."""
 
 
 @dataclass(frozen=True)
@@ -39,12 +41,15 @@ class Patch:
             return True
         # IQ imbalance mirrors a signal about the centre, and clipping adds a harmonic at -3 times its place.
         offsets = (abs(wrapped(self.middle - n * other.middle)) * BINS for n in (-1, -3))
-        if min(offsets) < 2 + len(other.bins) / 8 and len(self.rows) > 0.8 * len(other.rows):
+        alike = len(self.bins) > 0.6 * len(other.bins) or self.power.sum() < _FAINT * other.power.sum()
+        if alike and min(offsets) < 2 + len(other.bins) / 8 and len(self.rows) > 0.8 * len(other.rows):
             return True
         around = power[max(0, other.rows[0] - 2) : other.rows[-1] + 3]
         with np.errstate(invalid="ignore", divide="ignore"):
             together = np.corrcoef(*(np.sqrt(around[:, each.bins].sum(1)) for each in (self, other)))[0, 1]
-        return bool(together > max(0.5, 3.5 / np.sqrt(len(around))))
+        # Two single bursts often overlap by chance.
+        single = len(runs(np.bincount(other.rows) > 0)) == 1 and self.power.sum() > _FAINT * other.power.sum()
+        return bool(together > max(0.85 if single else 0.5, 3.5 / np.sqrt(len(around))))
 
     def with_tone(self, other: Patch) -> Patch:
         shift = (other.bins[0] - self.bins[0] + BINS // 2) % BINS - BINS // 2
