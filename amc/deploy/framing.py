@@ -11,13 +11,11 @@ import numpy as np
 from amc.data.formats.captures.recording import Recording
 from amc.dsp.front_end.feeding import Feeding
 from amc.dsp.front_end.finding import FEWEST_SAMPLES, find_signals
-from amc.dsp.front_end.signal import LINE, Signal
+from amc.dsp.front_end.signal import Signal
 from amc.dsp.front_end.tuning import MOST_PHASES, Tuned, nearest_ratio
 from amc.errors import UserError
 
 PIECE_SAMPLES = 2**20
-_SPUR = 0.1
-"""A bare carrier with less than this of the strongest signal's power is the receiver's own."""
 
 
 def parse_ratio(ratio: str | float | Fraction) -> Fraction:
@@ -99,8 +97,7 @@ def pieces(
             begins, ends = piece.bounds()
             signals = []
             for signal in (found[n] for n in np.flatnonzero((spans[:, 0] < ends[-1]) & (spans[:, 1] > begins[0]))):
-                beside = [found[n] for n in np.flatnonzero((spans[:, 0] < signal.stop) & (spans[:, 1] > signal.start))]
-                tuned = feeding.tuned(read, bare.stretch, signal, steps, beside)
+                tuned = feeding.tuned(read, bare.stretch, signal, steps)
                 resampled = "resample" in steps and len(tuned) >= length
                 signals.append((signal, tuned if resampled else replace(tuned, ratio=ratio)))
             yield replace(piece, signals=tuple(signals), gated=gated)
@@ -108,4 +105,4 @@ def pieces(
 
 def _signals(bare: Tuned) -> list[Signal]:
     found = sorted(find_signals(bare.read, bare.stretch), key=lambda signal: -signal.power)
-    return [signal for signal in found if signal.bandwidth > LINE or signal.power > _SPUR * found[0].power]
+    return [signal for signal in found if not signal.is_spur_beside(found[0])]

@@ -130,7 +130,7 @@ def _rows(
     for start, stop in pairwise(recording.edges):
         signals, tuned = find_signals(read, range(start, stop)), recording.frequency_at(start) or 0
         while batch := list(islice(signals, _AT_ONCE)):
-            frames = [frames_of(each, batch, read, classifier.feeding, steps, classifier.length) for each in batch]
+            frames = [frames_of(each, read, classifier.feeding, steps, classifier.length) for each in batch]
             yield [
                 {"recording": recording.name, "start": signal.start, "samples": signal.stop - signal.start}
                 | {"centre": signal.centre, "bandwidth": signal.bandwidth, "snr": signal.snr}

@@ -30,11 +30,9 @@ class Name(NamedTuple):
     family_confidence: float | None
 
 
-def frames_of(
-    signal: Signal, others: Sequence[Signal], read: Read, feeding: Feeding, steps: Collection[str], length: int
-) -> np.ndarray:
+def frames_of(signal: Signal, read: Read, feeding: Feeding, steps: Collection[str], length: int) -> np.ndarray:
     """(frames, 2, length). Gaps count as part of the signal if a frame can span them, as those of OOK do."""
-    tuned = feeding.tuned(read, range(signal.start, signal.stop), signal, steps, others)
+    tuned = feeding.tuned(read, range(signal.start, signal.stop), signal, steps)
     if "resample" in steps and len(tuned) < length:
         needed = Fraction(-(-16 * length // len(tuned)) if len(tuned) else 16, 16)
         tuned = replace(tuned, ratio=tuned.ratio * min(needed, Fraction(_STRETCHED)))
@@ -65,9 +63,9 @@ def names(predictor: Predictor, frames: Sequence[np.ndarray], classifier: Classi
     chances = predictor.probabilities(np.concatenate(frames))
     classes, found = classifier.classes, []
     families = [FAMILIES[name] for name in classes] if set(classes) == FAMILIES.keys() else None
+    kin = np.equal.outer(families or classes, families or classes)
     for own in np.split(chances, np.cumsum([len(each) for each in frames[:-1]], dtype=int)):
         mean = own.mean(0)
-        kin = np.equal.outer(families or classes, families or classes)
         best = int(np.lexsort((mean, (together := kin @ mean).round(6)))[-1])
         predicted = classes[best] if together[best] >= _SURE else UNKNOWN
         family = (families[best], float(together[best])) if families else (None, None)

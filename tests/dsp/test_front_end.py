@@ -99,8 +99,27 @@ def test_tuning_moves_a_tone_to_the_centre_and_gives_the_same_samples_from_anywh
 def test_a_stronger_neighbour_is_filtered_out():
     capture = with_signals(Placed("BPSK", 0, SAMPLES, 0.1, 0.05, 15), Placed("QPSK", 9000, 40_000, 0.18, 0.05, 30))
     found = sorted(found_in(capture), key=lambda signal: signal.centre)
-    tuned = Feeding().tuned(reader(capture), range(SAMPLES), found[0], STEPS, found)
+    tuned = Feeding().tuned(reader(capture), range(SAMPLES), found[0], STEPS)
     samples = tuned(0, len(tuned))
     assert np.mean(abs(samples) ** 2) == pytest.approx(found[0].power, rel=0.3)
     centre, width = occupied(np.fft.fftshift(abs(np.fft.fft(samples)) ** 2))
     assert (centre / len(samples), width / len(samples)) == pytest.approx((0.5, Feeding().bandwidth), abs=0.03)
+
+
+def test_a_neighbour_that_ends_blocks_later_is_known_at_once(monkeypatch):
+    monkeypatch.setattr(finding, "_BLOCK_ROWS", 32)
+    capture = with_signals(Placed("QPSK", 4000, 12_000, 0.1, 0.05, 20), Placed("BPSK", 0, SAMPLES, 0.2, 0.05, 25))
+    burst = next(finding.find_signals(reader(capture), range(SAMPLES)))
+    assert burst.stop < 20_000 and burst.edges == pytest.approx((0.17, 0.17), abs=0.01)
+
+
+def test_a_weaker_burst_that_mostly_coincides_with_another_is_no_artefact_of_it():
+    truths = Placed("QPSK", 10_000, 40_000, 0.1, 0.05, 26), Placed("BPSK", 14_000, 34_000, 0.33, 0.04, 16)
+    assert [truth.matches(each) for truth, each in zip(truths, found_in(with_signals(*truths)), strict=True)] == [
+        True
+    ] * 2
+
+
+def test_a_narrow_signal_that_is_as_random_as_noise_and_never_pauses_is_found():
+    truth = Placed("AM-LSB", 0, SAMPLES, 0.25, 0.03, 20)
+    assert [truth.matches(each) for each in found_in(with_signals(truth))] == [True]

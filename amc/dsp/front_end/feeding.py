@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from amc.dsp.front_end.measuring import occupied
-from amc.dsp.front_end.signal import Read, Signal, wrapped
+from amc.dsp.front_end.signal import CLEARANCE, Read, Signal, wrapped
 from amc.dsp.front_end.spectra import spectra
 from amc.dsp.front_end.tuning import Tuned
 from amc.errors import UserError
@@ -19,8 +19,6 @@ BANDWIDTH = 0.15
 """That of signals in frames that the front end resamples. Eight samples per symbol come to about that."""
 _RATIO_TERM = 24
 """Fractions with about this denominator come within 2% of any ratio, and need only short filters."""
-_CLEARANCE = 0.6
-"""The least cutoff, in bandwidths."""
 _MOST_PLACES = 64
 
 
@@ -53,23 +51,17 @@ class Feeding:
     def description(self) -> dict[str, Any]:
         return asdict(self)
 
-    def tuned(
-        self, read: Read, stretch: range, signal: Signal, steps: Collection[str], others: Iterable[Signal] = ()
-    ) -> Tuned:
-        """`stretch` as a model should see that signal: without any of the `others` that are on the air beside it."""
+    def tuned(self, read: Read, stretch: range, signal: Signal, steps: Collection[str]) -> Tuned:
+        """`stretch` as a model should see that signal: without the others that are on the air beside it."""
         known = any(abs(wrapped(signal.centre - centre)) < max(width / 2, 0.005) for centre, width in self.places)
         centre = signal.centre if "centre" in steps and signal.off_centre and not known else 0.0
         fewer = Fraction(self.bandwidth / signal.bandwidth if "resample" in steps and not known else 1)
         tuned = Tuned(read, stretch, 1 / fewer.limit_denominator(math.ceil(_RATIO_TERM / fewer)), centre)
-        gaps = [
-            abs(wrapped(other.centre - centre)) - _CLEARANCE * other.bandwidth
-            for other in others
-            if other is not signal and other.start < signal.stop and signal.start < other.stop
-        ]
-        if not gaps or "centre" not in steps:
+        if not signal.edges or "centre" not in steps:
             return tuned
-        least = abs(wrapped(signal.centre - centre)) + _CLEARANCE * signal.bandwidth
-        return replace(tuned, cutoff=min(0.5, max(least, 0.9 * min(gaps))))
+        least = abs(wrapped(signal.centre - centre)) + CLEARANCE * signal.bandwidth
+        room = min(abs(wrapped(edge - centre)) for edge in signal.edges)
+        return replace(tuned, cutoff=min(0.5, max(least, 0.9 * room)))
 
 
 def frame_starts(signal: Signal, tuned: Tuned, length: int) -> np.ndarray:

@@ -82,7 +82,12 @@ def _in_block(read: Read, start: int, rows: int) -> list[Signal]:
     if not clear and (share := share_of_a_flat_signal(power, read, start)):
         total, whole = float(power.mean()) / scale**2, np.array([[start, start + rows * ROW]])
         return [Signal(bursts=whole, centre=0, bandwidth=1, power=share * total, noise=(1 - share) * total)]
-    return sorted(clear, key=lambda signal: signal.start)
+    clear.sort(key=lambda signal: signal.start)
+    starts, stops = np.array([(signal.start, signal.stop) for signal in clear]).reshape(-1, 2).T
+    return [
+        signal.among(clear[n] for n in np.flatnonzero((starts < signal.stop) & (stops > signal.start)) if n != own)
+        for own, signal in enumerate(clear)
+    ]
 
 
 def _patches(smooth: np.ndarray, level: np.ndarray, first_row: int, order: np.ndarray) -> Iterator[Patch]:

@@ -1,8 +1,8 @@
 """A signal of a capture, as the front end finds it."""
 
 import math
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -10,6 +10,9 @@ Read = Callable[[int, int], np.ndarray]
 """Picklable. Takes a start and a count, and returns complex samples."""
 LINE = 0.007
 """The bandwidth below which a signal is a bare carrier."""
+_SPUR = 0.1
+CLEARANCE = 0.6
+"""How far a signal reaches from its centre, in bandwidths."""
 _WIDEST = 0.75
 """A wider signal has no edges to find its centre by."""
 
@@ -29,6 +32,8 @@ class Signal:
     """Within its bursts."""
     noise: float
     """The power that the noise would have if it were everywhere as in this band."""
+    edges: tuple[float, ...] = ()
+    """The nearest frequencies below and above that other signals reach while it is on the air."""
 
     @property
     def start(self) -> int:
@@ -61,6 +66,22 @@ class Signal:
     def shares_band(self, other: Signal) -> bool:
         return abs(wrapped(self.centre - other.centre)) < (self.bandwidth + other.bandwidth) / 2
 
+    def is_spur_beside(self, other: Signal) -> bool:
+        """A bare carrier that is much weaker is the receiver's own."""
+        return self.bandwidth <= LINE and self.power <= _SPUR * other.power
+
+    def among(self, others: Iterable[Signal]) -> Signal:
+        """With the `edges` that those give it."""
+        apart = ((other, wrapped(other.centre - self.centre)) for other in others if not other.is_spur_beside(self))
+        return self._within(
+            self.centre + math.copysign(max(0, abs(offset) - CLEARANCE * other.bandwidth), offset)
+            for other, offset in apart
+        )
+
+    def _within(self, edges: Iterable[float]) -> Signal:
+        upwards = sorted(edges, key=lambda edge: (edge - self.centre) % 1)
+        return replace(self, edges=(*upwards[-1:], *upwards[:1]))
+
     def followed_by(self, later: Signal) -> Signal:
         """The two as one."""
         share = later.busy / (self.busy + later.busy)
@@ -71,4 +92,4 @@ class Signal:
             bandwidth=(1 - weight) * self.bandwidth + weight * later.bandwidth,
             power=power,
             noise=(1 - share) * self.noise + share * later.noise,
-        )
+        )._within(self.edges + later.edges)

@@ -68,7 +68,7 @@ def search(
             continue
         for signal in signals if gated else [max(signals, key=lambda each: each.power * each.busy)]:
             stretch = range(signal.start, signal.stop) if gated else segment.stretch
-            tuned = Feeding().tuned(read, stretch, signal, steps, found[number])
+            tuned = Feeding().tuned(read, stretch, signal, steps)
             if "resample" not in steps:
                 tuned = replace(tuned, ratio=ratio)
             elif len(tuned) < length:  # A short message is worth a frame that it does not quite fill the band of.
