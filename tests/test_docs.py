@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from helpers import toy_cells, write_pickle
+from latex import typeset
 
 from amc import cli
 from bench.identify import example
@@ -23,6 +24,7 @@ PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 BUDGETS = {
     "tune.search": ["--trials=2", "--epochs=3", "--parallel=1"],
     "tune.confirm": ["--seeds=2", "--finalists=1", "--parallel=1"],
+    "tune.compare": ["--trials=2", "--epochs=1", "--seeds=2", "--parallel=1"],
     "amc train": ["--epochs=1"],
 }
 
@@ -95,6 +97,15 @@ def test_the_readme_leads_from_a_source_file_to_an_onnx_prediction(readme, home)
 def test_a_pages_examples_give_their_results(page, results, readme, home):
     follow(f"docs/{page}.md", home)
     assert [name for name in results if not (home / name).exists()] == []
+
+
+@pytest.mark.slow
+def test_my_model_against_the_baselines_ends_in_a_paper(home):
+    results = follow("docs/comparing.md", home)["results"]
+    assert list(results.index) == ["Ours", "MCLDNN", "LagNet"] and (results.trials == 2).all()
+    assert (home / "paper/tables/results.tex").read_text() == (home / "runs/paper/tables/results.tex").read_text()
+    for layout in ("", "twocolumn"):
+        assert "Ours" in typeset(dict(blocks("docs/comparing.md"))["latex"], home, layout, "graphicx")
 
 
 def test_every_documented_command_and_space_is_valid(tmp_path):
