@@ -1,7 +1,7 @@
 """Figures of what chosen models do on test."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -41,11 +41,15 @@ def accuracy_by_snr(tables: Mapping[str, pd.DataFrame]) -> list[Table | Picture]
 
 def _by_row(name: str, title: str, index: str, series: Mapping[str, pd.Series], *, on_page: bool = False) -> Table:
     """Shares, side by side."""
-    while index in series:
-        index += " "
+    index = _apart(index, series)
     columns = [Column(index, index), *(Column.percent(each, each) for each in series)]
     frame = pd.DataFrame(series).rename_axis(index).reset_index()
     return Table(name, title, frame, on_page=on_page, columns=columns, best_in_row=True)
+
+
+def _apart(key: str, names: Collection[str]) -> str:
+    """A run may have any name, that of a column too."""
+    return _apart(f"{key} ", names) if key in names else key
 
 
 def robustness(runs: Mapping[str, Run]) -> list[Table | Picture]:
@@ -63,15 +67,16 @@ def robustness(runs: Mapping[str, Run]) -> list[Table | Picture]:
     grid[1].xaxis.set_major_formatter(PercentFormatter(1, 0))
     if len(tables) > 1:
         grid[1].legend(drawn, [for_matplotlib(name) for name in tables], frameon=False, fontsize=8)
+    keys = [_apart(key, tables) for key in ("fault", "amount")]
     frame = pd.DataFrame({name: table.set_index(["fault", "amount"]).accuracy for name, table in tables.items()})
+    frame = frame.rename_axis(keys).reset_index()
+    columns = [*(Column(key, key) for key in keys), *(Column.percent(name, name) for name in tables)]
     count, title = min(table.frames[0] for table in tables.values()), "Accuracy against carrier offset and rate error"
     return [
         Picture(
             "robustness", title, figure, f"On {count} test frames, from the upper half of the SNRs if there are any."
         ),
-        Table(
-            "robustness", title, frame.reset_index(allow_duplicates=True), dict.fromkeys(tables, ".1%"), on_page=False
-        ),
+        Table("robustness", title, frame, on_page=False, columns=columns, best_in_row=True, keys=2),
     ]
 
 

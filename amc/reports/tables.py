@@ -1,8 +1,9 @@
 """A report's table, and its forms: text, CSV and LaTeX."""
 
+import itertools
 import textwrap
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
@@ -12,11 +13,13 @@ from amc.reports.text import for_latex, for_spreadsheet
 from amc.runs.run import show
 
 _WIDE_COLUMNS = 4
-_BLOCK_CHARACTERS = 64
-"""About what one of a page's two columns holds in the smallest type that is still easy to read."""
-_LONGEST_CELL, _SHORTEST_HEAD = 22, 7
-_SIZES = {"small": 4, "footnotesize": 3, "scriptsize": 2, "tiny": 1.5}
+_LAYOUTS = {"wide": (78, 22), "narrow": (50, 12)}
+"""The characters of small type in the line of an `article` and in one of two columns, and how far text is wrapped."""
+_SHORTEST_HEAD = 7
+_SIZES = {"small": 4, "footnotesize": 3, "scriptsize": 2}
 """Each with the points that pad a cell."""
+_THREE_DIGITS = ".3"
+"""As a format, it never gives an exponent."""
 
 
 @dataclass(frozen=True)
@@ -49,7 +52,8 @@ class Column:
         if isinstance(value, bool | np.bool_):
             return "yes" if value else "no"
         if self.format == _THREE_DIGITS:
-            return f"{value * self.scale:,.{_decimals(value * self.scale)}f}"
+            exponent = int(f"{value * self.scale:.2e}".partition("e")[2])
+            return f"{value * self.scale:,.{max(0, 2 - exponent)}f}"
         return format(value * self.scale, self.format) if self.format else show(value)
 
     def cells(self, frame: pd.DataFrame) -> list[str]:
@@ -61,14 +65,6 @@ class Column:
         return cells
 
 
-_THREE_DIGITS = ".3"
-
-
-def _decimals(value: float) -> int:
-    """For three significant digits, and never an exponent."""
-    return max(0, 2 - int(f"{value:.2e}".partition("e")[2]))
-
-
 @dataclass(frozen=True)
 class Table:
     name: str
@@ -76,8 +72,6 @@ class Table:
     title: str
     frame: pd.DataFrame
     """The CSV has all of it, with every digit."""
-    formats: Mapping[str, str] = field(default_factory=dict)
-    """By column, where there are no `columns`."""
     on_page: bool = True
     """False where a figure shows the same."""
     columns: Sequence[Column] = ()
@@ -85,6 +79,8 @@ class Table:
     best_in_row: bool = False
     """Set in bold the highest of each row's formatted numbers."""
     caption: str = ""
+    keys: int = 1
+    """How many of the first columns name a row."""
 
     @property
     def wide(self) -> bool:
@@ -92,7 +88,7 @@ class Table:
 
     @property
     def _columns(self) -> list[Column]:
-        given = self.columns or [Column(n, n.replace("_", " "), self.formats.get(n, "")) for n in self.frame]
+        given = self.columns or [Column(n, n.replace("_", " ")) for n in self.frame]
         return [each for each in given if each.name in self.frame and self.frame[each.name].notna().any()]
 
     def heads(self) -> list[str]:
@@ -131,21 +127,33 @@ class Table:
         return str(safe.rename(columns=for_spreadsheet).to_csv(index=False))
 
     def latex(self) -> str:
-        """It needs no package, and takes the largest type in which it fits the line.
+        """It needs no package. TeX takes the first layout and size of type in which it fits the line."""
+        layouts: dict[str, str] = {}
+        for name, limits in _LAYOUTS.items():
+            layouts.setdefault(self._layout(*limits), name)
+        sizes = "".join(rf"\amcfit\{size}{{{points}pt}}" for size, points in _SIZES.items())
+        first, *others = (rf"\let\amctable\amc{name}" for name in layouts.values())
+        lines = [
+            f"% {' '.join(f'{self.title}. {self.caption}'.split())}",
+            r"\begingroup",
+            *(f"\\def\\amc{name}{{%\n{body}}}%" for body, name in layouts.items()),
+            r"\def\amcfit#1#2{\ifdim\wd0>\linewidth\sbox0{#1\tabcolsep#2\relax\amctable}\fi}%",
+            rf"{first}\sbox0{{\amctable}}{sizes}%",
+            *(f"{other}{sizes}%" for other in others),
+            r"\amcfit\tiny{1.5pt}\usebox0\endgroup\ignorespaces",
+        ]
+        return "\n".join(lines) + "\n"
 
-        Long text is wrapped, and many columns are set as several blocks that each repeat the first.
-        """
+    def _layout(self, line: int, wrapped: int) -> str:
+        """The longest text is wrapped first. If that is not enough, it is set as blocks that each repeat the keys."""
         columns, rows = self._columns, self.rows()
         widths = [_width(column, [row[n][0] for row in rows]) for n, column in enumerate(columns)]
-        blocks = [self._tabular(columns, rows, widths, places) for places in _blocks(widths)]
-        body = "\\\\\n\\noalign{\\medskip}\n".join(blocks)
-        body = f"\\begin{{tabular}}{{@{{}}l@{{}}}}\n{body}\n\\end{{tabular}}" if blocks[1:] else body
-        tries = "".join(rf"\amcfit\{size}{{{points}pt}}" for size, points in _SIZES.items())
-        return (
-            f"% {' '.join(f'{self.title}. {self.caption}'.split())}\n{{\\def\\amctable{{%\n{body}}}%\n"
-            "\\def\\amcfit#1#2{\\ifdim\\wd0>\\linewidth\\sbox0{#1\\tabcolsep#2\\relax\\amctable}\\fi}%\n"
-            f"\\sbox0{{\\amctable}}{tries}\\usebox0}}%\n"
-        )
+        texts = [n for n, column in enumerate(columns) if not self._numeric(column)]
+        while sum(widths) + len(widths) > line and (long := [n for n in texts if widths[n] > wrapped]):
+            widths[max(long, key=widths.__getitem__)] -= 1
+        first, *more = (self._tabular(columns, rows, widths, each) for each in _blocks(widths, self.keys, line))
+        body = "\\\\\n\\noalign{\\medskip}\n".join([first, *more])
+        return f"\\begin{{tabular}}{{@{{}}l@{{}}}}\n{body}\n\\end{{tabular}}" if more else body
 
     def _tabular(
         self, columns: list[Column], rows: list[list[tuple[str, bool]]], widths: list[int], places: list[int]
@@ -155,7 +163,7 @@ class Table:
 
         def cell(text: str, bold: bool, n: int) -> str:
             if sides[n] == "l":
-                return _stacked(textwrap.wrap(text, widths[n]), "l", "t")
+                return _stacked(textwrap.wrap(text, widths[n], break_on_hyphens=False), "l", "t")
             number = for_latex(text.replace(" ± ", "±").replace("-", "\N{MINUS SIGN}"))
             return rf"\textbf{{\boldmath {number}}}" if bold else number
 
@@ -169,8 +177,7 @@ class Table:
 
 def _width(column: Column, cells: list[str]) -> int:
     """In characters."""
-    longest = max(len(cell.replace(" ± ", "±")) for cell in [*cells, *column.title.split(), column.unit])
-    return min(_LONGEST_CELL, longest)
+    return max(len(cell.replace(" ± ", "±")) for cell in [*cells, *column.title.split(), f"({column.unit})"])
 
 
 def _head_lines(column: Column, width: int) -> list[str]:
@@ -183,11 +190,12 @@ def _stacked(lines: list[str], side: str, anchor: str) -> str:
     return rf"\begin{{tabular}}[{anchor}]{{@{{}}{side}@{{}}}}{text}\end{{tabular}}" if lines[1:] else text
 
 
-def _blocks(widths: list[int]) -> Iterator[list[int]]:
-    """As few as fit, with about as many columns in each."""
-    others = np.arange(1, len(widths))
-    for count in range(1, max(2, len(widths))):
-        blocks = [[0, *map(int, block)] for block in np.array_split(others, count)]
-        if all(sum(widths[n] for n in block) <= _BLOCK_CHARACTERS for block in blocks):
+def _blocks(widths: list[int], keys: int, line: int) -> list[list[int]]:
+    """The places of the columns in as few blocks as fit, with about as many in each."""
+    others = len(widths) - keys
+    for count in range(1, max(1, others) + 1):
+        ends = [keys + others * n // count for n in range(count + 1)]
+        blocks = [[*range(keys), *range(*pair)] for pair in itertools.pairwise(ends)]
+        if all(sum(widths[n] + 1 for n in block) <= line for block in blocks):
             break
-    return iter(blocks)
+    return blocks

@@ -63,7 +63,7 @@ def test_the_results_are_those_of_the_winners_on_fresh_seeds(compared, options):
 
 def test_it_says_what_was_not_equal_or_not_as_published(compared):
     said = compared.describe()
-    assert "LTransformer†" in said and "LTransformer was tuned to" in said and f"{LABEL}†" not in said
+    assert "LTransformer†" in said and "as published" in said and f"{LABEL}†" not in said
     assert f"Only the training of {LABEL} was searched" in said
 
 

@@ -81,10 +81,7 @@ def test_runs_are_compared_even_while_one_is_running(auto, untrained, tmp_path):
     rows = pd.read_csv(tmp_path / "out/tables/comparison.csv")
     assert list(rows.run) == ["a", "b", "c"] and "c is unfinished" in written.describe()
     assert rows.test_accuracy[0] == pytest.approx(auto.summary["test_accuracy"]) and np.isnan(rows.test_accuracy[2])
-    assert (
-        f"{auto.summary['test_accuracy']:.2%}".replace("%", r"\%")
-        in (tmp_path / "out/tables/comparison.tex").read_text()
-    )
+    assert f"{100 * auto.summary['test_accuracy']:.1f}" in (tmp_path / "out/tables/comparison.tex").read_text()
     assert (tmp_path / "out/figures/accuracy_by_snr.pdf").read_bytes().startswith(b"%PDF")
     with pytest.raises(UserError, match="would overwrite"):
         report(running, out=running)

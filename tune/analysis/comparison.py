@@ -32,9 +32,9 @@ _RESULTS = (
 _TUNING = (
     Column("label", "Model"),
     Column("trials", "Trials", ",.0f"),
-    Column("searched", "Hyper- parameters", ",.0f"),
-    Column("tuning_frames", "Frames in all trials", ".3", "M", 1e-6),
-    Column("training_frames", "Frames in a seed", ".3", "M", 1e-6),
+    Column("searched", "Settings searched", ",.0f"),
+    Column("tuning_frames", "Frames, all trials", ".3", "k", 1e-3),
+    Column("training_frames", "Frames, one seed", ".3", "k", 1e-3),
     Column("parameters", "Params", ".3", "k", 1e-3),
     Column("published_parameters", "As published", ".3", "k", 1e-3),
 )
@@ -58,9 +58,12 @@ def measure(contenders: Sequence[Contender], sample: Sample, command: str) -> St
     differences, order = seeds.ranking([replace(each.winner, name=each.label) for each in contenders], sample)
     summary = contenders[0].search.summary
     settings = pd.DataFrame(
-        {"model": each.winner.name, "name": name, "value": show(each.search.summary["config"][name], 3)}
-        for each in contenders
-        for name in each.searched
+        [
+            (each.winner.name, name, show(each.search.summary["config"][name], 3))
+            for each in contenders
+            for name in each.searched
+        ],
+        columns=["model", "name", "value"],
     )
     return Stored(
         kind="comparison",
@@ -124,7 +127,7 @@ def _resized(results: pd.DataFrame) -> pd.Series:
 def _fairness(contenders: Sequence[Contender], results: pd.DataFrame) -> list[str]:
     lines = inequalities({each.label: each.search for each in contenders})
     lines += [
-        f"{row.label} was tuned to {row.parameters:,} parameters. As published it has {row.published_parameters:,.0f}."
+        f"{row.label} has {row.parameters:,} parameters here, and {row.published_parameters:,.0f} as published."
         for row in results[_resized(results)].itertuples()
     ]
     recipe_only = [each for each in contenders if Config.model_fields.keys() >= {*each.searched}]
@@ -141,14 +144,14 @@ def _fairness(contenders: Sequence[Contender], results: pd.DataFrame) -> list[st
 def document(stored: Stored) -> Document:
     results, tables = stored.tables["results"], stored.tables
     labels, resized = dict(zip(results.model, results.label, strict=True)), _resized(results)
-    caption = seeds.caption(results.seeds[0]) + " † Tuned to another size than the published one." * bool(resized.any())
+    caption = seeds.caption(results.seeds[0]) + " † Not of the published size." * bool(resized.any())
     marked = results.assign(marked=results.label + resized.map({True: "†", False: ""}))
     return stored.document(
         [
             Table("results", "Results on test", marked, columns=_RESULTS, caption=caption),
             *seeds.breakdown_parts(tables, labels, stored.classes),
             figures.intervals(results.label, results),
-            *seeds.differences_table(tables["differences"]),
+            *seeds.differences_table(tables["differences"], ranked=True),
             Table("tuning", "What tuning spent", results, columns=_TUNING),
             *_hyperparameters(tables["hyperparameters"], labels),
         ]

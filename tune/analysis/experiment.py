@@ -54,7 +54,7 @@ def document(stored: Stored) -> Document:
         parts += _gate(tables["gate_by_snr"])
     labels = {arm: arm for arm in results.arm[results.accuracy.notna()]}
     parts += seeds.breakdown_parts(tables, labels, stored.classes)
-    return stored.document([*parts, *seeds.differences_table(tables.get("differences"))])
+    return stored.document([*parts, *seeds.differences_table(tables.get("differences"), ranked=True)])
 
 
 def _gate(rows: pd.DataFrame) -> list[Table | Picture]:

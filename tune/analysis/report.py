@@ -12,17 +12,31 @@ from amc.models import short_name
 from amc.reports import scores
 from amc.reports.document import Document
 from amc.reports.runs import method, run_report, tested_on
-from amc.reports.tables import Table
+from amc.reports.tables import Column, Table
 from amc.runs.run import Run
 from amc.runs.winner import began_from
 from tune.analysis import figures
 from tune.study.records import DEFAULT, REFERENCES, RUNGS, start_of
 
-_FORMATS = {
-    **dict.fromkeys(("val_accuracy", "test_accuracy", "test_f1", "test_recall", "test_majority"), ".2%"),
-    **dict.fromkeys(("parameters", "frames", "seconds"), ",.0f"),
-    "latency_ms": ".2f",
-}
+_VALIDATION = Column.percent("val_accuracy", "Validation", best="max")
+_COSTS = Column("parameters", "Params", ".3", "k", 1e-3, "min"), Column("latency_ms", "Latency", ".3", "ms", best="min")
+_WINNERS = (
+    Column("run", "Run"),
+    Column("model", "Model"),
+    Column("trials", "Trials"),
+    _VALIDATION,
+    Column.percent("test_accuracy", "Test", best="max"),
+    Column.percent("test_f1", "F1", best="max"),
+    Column.percent("test_recall", "Recall", best="max"),
+    *_COSTS,
+)
+_BEST_TRIALS = (
+    *(Column(name, name.title()) for name in ("trial", "model", "role")),
+    _VALIDATION,
+    *_COSTS,
+    Column("frames", "Frames", ".3", "k", 1e-3),
+    Column("seconds", "Time", ".3", "s"),
+)
 _LEADERS = 10
 _COLUMNS = ["trial", "model", "role", "val_accuracy", "parameters", "latency_ms", "frames", "seconds", "on_front"]
 
@@ -108,7 +122,7 @@ def search_report(run: Run) -> Document:
         *figures.effects(alike, run.summary["searched"][model], f"Each hyperparameter's effect{scope}"),
         *figures.window_by_stride(alike),
         *figures.accuracy_against_cost({short_name(str(name)): rows for name, rows in table.groupby("model")}),
-        Table("leaders", "Best trials", leaders.assign(model=leaders.model.map(short_name)), _FORMATS),
+        Table("leaders", "Best trials", leaders.assign(model=leaders.model.map(short_name)), columns=_BEST_TRIALS),
     )
 
 
@@ -128,13 +142,15 @@ def comparison_report(runs: Mapping[str, Run]) -> Document:
     findings.append(
         "Each score is from one seed. `python -m tune.confirm` tells whether a difference is more than noise."
     )
+    winners = pd.DataFrame([_row(name, run) for name, run in runs.items()])
+    datasets = [Column("dataset", "Dataset")] * (winners.dataset.nunique() > 1)
     confusions = {name: run.confusion for name, run in finished.items()}
     classes = list(dict.fromkeys(name for summary in summaries for name in summary["dataset"]["classes"]))
     return Document(
         title=" against ".join(runs),
         findings=findings,
         parts=[
-            Table("comparison", "Winners", pd.DataFrame([_row(name, run) for name, run in runs.items()]), _FORMATS),
+            Table("comparison", "Winners", winners, columns=[*_WINNERS, *datasets]),
             *scores.accuracy_by_snr({name: run.by_snr for name, run in finished.items()}),
             *scores.recall_by_class(confusions, classes),
             *scores.robustness(finished),

@@ -19,6 +19,7 @@ from amc.runs.run import Run
 from tune.analysis.intervals import Estimate, Sample
 
 LEVEL = 0.95
+_MOST_PAIRS = 15
 SCORES = (
     Column.percent("test_accuracy", "Accuracy", best="max", spread="test_std"),
     Column.percent("test_low", "Interval", up_to="test_high"),
@@ -134,13 +135,16 @@ def in_words(row: Mapping[str, Any]) -> str:
     )
 
 
-def differences_table(rows: pd.DataFrame | None) -> list[Table]:
+def differences_table(rows: pd.DataFrame | None, *, ranked: bool = False) -> list[Table]:
+    """Of too many `ranked` pairs for a page, only the neighbours."""
     if rows is None or rows.empty:
         return []
+    if ranked and len(rows) > _MOST_PAIRS:
+        rows = rows.drop_duplicates("first", ignore_index=True)
     reading = np.where(rows.within_noise, "neither", np.where(rows.difference > 0, "first", "second"))
     caption = "Neither is better where the interval holds zero."
     frame = rows.assign(reading=reading)
-    return [Table("differences", "Paired differences on test", frame, columns=_DIFFERENCES, caption=caption)]
+    return [Table("differences", "Paired differences on test", frame, columns=_DIFFERENCES, caption=caption, keys=2)]
 
 
 def breakdowns(tested: Sequence[Tested]) -> dict[str, pd.DataFrame]:
