@@ -11,6 +11,7 @@ from tyro.conf import Positional
 
 import amc
 from amc import cli
+from amc.errors import unknown
 from amc.options import (
     Code,
     Count,
@@ -74,6 +75,21 @@ class Info(Options):
         print(json.dumps(dataset.info() | details) if self.json else overview.describe(dataset))
 
 
+@dataclass(frozen=True, kw_only=True)
+class Models(Options):
+    """List the models, or one model's hyperparameters, defaults and space."""
+
+    model: Annotated[str, Positional, text("MODEL")] = ""
+    """A name, or FILE.py:CLASS."""
+    frame_length: Number = 128
+    """The samples in a frame, on which some defaults depend."""
+
+    def run(self) -> None:
+        from tune.commands.models import details, listing
+
+        print(details(self.model, self.frame_length) if self.model else listing(self.frame_length))
+
+
 class Train(TrainOptions):
     def run(self) -> None:
         print(amc.train(**vars(self)).describe())
@@ -86,11 +102,13 @@ class Evaluate(Options):
     model_dir: ModelDir
     data: Input
     split: Literal["test", "val", "train", "all"] = "test"
+    out: Annotated[Any, text("FILE.parquet")] = None
+    """Write each frame's prediction, with every class's probability."""
     code: Code = None
     json: bool = False
 
     def run(self) -> None:
-        scores = amc.evaluate(self.model_dir, self.data, split=self.split, code=self.code)
+        scores = amc.evaluate(self.model_dir, self.data, split=self.split, code=self.code, out=self.out)
         grouped = f" in {scores['groups']:,} groups" * (scores["groups"] < scores["frames"])
         lines = [f"{scores['frames']:,} frames{grouped} of {scores['dataset']}, split: {self.split}"]
         lines += [f"{name:>9} {scores[name]:7.2%}" for name in ("accuracy", "f1", "recall", "majority")]
@@ -142,13 +160,15 @@ class Doctor(Options):
 
 
 def parse(words: list[str] | None = None) -> Any:
-    commands = Prepare, Synth, Info, Train, Evaluate, Predict, Identify, Export, Doctor
+    commands = Prepare, Synth, Info, Models, Train, Evaluate, Predict, Identify, Export, Doctor
     kinds = {kind.__name__.lower(): kind for kind in commands}
     listing = "\n".join(f"  {name:10}{str(getdoc(kind)).partition('.')[0]}" for name, kind in kinds.items())
     parser = ArgumentParser("amc", "amc COMMAND ...", listing, formatter_class=RawDescriptionHelpFormatter)
-    parser.add_argument("command", choices=kinds, metavar="COMMAND")
+    parser.add_argument("command", metavar="COMMAND")
     parser.add_argument("options", nargs=REMAINDER, help="see amc COMMAND --help")
     given = parser.parse_args(words)
+    if given.command not in kinds:
+        raise unknown("command", given.command, kinds)
     return cli.parse(kinds[given.command], f"amc {given.command}", given.options)
 
 

@@ -18,7 +18,7 @@ from amc.data.options import DEFAULT_READING, EVERYTHING, Data, Reading, Selecti
 from amc.errors import UserError
 from amc.options import Recipe, text
 from amc.system.cache import cache_folder, unfit
-from amc.system.console import Expendable
+from amc.system.console import Expendable, note
 from amc.system.signals import enforce_ending, interrupt, interruption, on_interrupt
 
 _STYLE = tyro.conf.OmitArgPrefixes, tyro.conf.FlagCreatePairsOff, tyro.conf.DisallowNone
@@ -44,7 +44,21 @@ def parse[T](kind: Callable[..., T], program: str, words: list[str] | None = Non
 
     with_data.__annotations__["options"] = Annotated[kind, tyro.conf.arg(name="")]
     parsed = with_data if "data" in getattr(kind, "__dataclass_fields__", ()) else kind
-    return tyro.cli(parsed, prog=program, args=words, description=getdoc(kind), config=_STYLE, registry=_TYPES)
+    words = [part for word in (sys.argv[1:] if words is None else words) for part in _apart(word)]
+    try:
+        options = tyro.cli(parsed, prog=program, args=words, description=getdoc(kind), config=_STYLE, registry=_TYPES)
+    except SystemExit as ending:
+        if ending.code and "settings" in getattr(kind, "__dataclass_fields__", ()):
+            note("Hyperparameters are given as --set lr=0.001. `amc models MODEL` lists them.")
+        raise
+    note(f"Starting {program.removeprefix('python -m ')}")  # Importing torch and Ray takes seconds.
+    return options
+
+
+def _apart(word: str) -> list[str]:
+    """tyro suggests nothing for a mistyped option that is joined to its value."""
+    flag, _, value = word.partition("=")
+    return [flag, value] if flag.startswith("--") and value and not value.startswith("-") else [word]
 
 
 def _setting(word: str) -> tuple[str, str]:

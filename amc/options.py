@@ -114,12 +114,23 @@ class ModelRecipe(Recipe):
 
 @dataclass(frozen=True, kw_only=True)
 class TrainOptions(Placement, ModelRecipe):
-    """Train one model and score it on test. Running the same command again continues it."""
+    """Train one model, or a run's winner anew, and score it on test. Running the same command again continues it."""
 
-    data: Input
+    model: Annotated[str, Positional, text("MODEL|RUN")]
+    """A name such as lagnet or ctgnet, FILE.py:CLASS, or the folder of a run, whose options are then the defaults."""
+    data: Input = None
     """A prepared folder, or a source file as downloaded."""
-    out: Out
-    """The folder for the results."""
+    out: Out = None
+    """The folder for the results. For a run, by default RUN/again/trial-N."""
+    trial: Annotated[int | None, text("N", int)] = None
+    """The run's trial to train, in place of its winner."""
+    seed: Annotated[Any, _WHOLE, IDENTITY] = None
+    """Of training; 0 by default."""
+    split: Annotated[Any, text("60/20/20")] = None
+    """Percentages of training, validation and test."""
+    split_seed: Annotated[Any, _WHOLE] = None
+    """The seed of the split; 0 by default."""
+    code: Code = None
     init: Annotated[Any, text("MODEL_DIR|general")] = None
     """Fine-tune this stored model, which may have other classes. general ships with the package."""
 
@@ -151,6 +162,8 @@ class PredictOptions(CaptureOptions):
     """The model's samples per symbol over the capture's, such as 8/100."""
     hop: Count = None
     """Samples from frame to frame. By default frames do not overlap."""
+    probabilities: bool = False
+    """Add a column p_CLASS for each class."""
 
 
 @dataclass(frozen=True, kw_only=True)

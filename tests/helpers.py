@@ -98,6 +98,11 @@ def curve(history):
     return [(e.epoch, e.train_loss, e.val_accuracy) for e in history]
 
 
+def summary_of(run):
+    """What the screen shows of it, as one line."""
+    return " ".join(run.describe().split())
+
+
 def table(run, name="trials"):
     return pd.read_parquet(run / f"{name}.parquet")
 

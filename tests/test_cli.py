@@ -8,11 +8,15 @@ import sys
 from dataclasses import replace
 from pathlib import Path
 
+import pandas
 import pytest
 from helpers import TINY_OPTIONS, run, user_environment
 
 from amc import cli
+from amc.__main__ import parse
 from amc.data.options import Data, Reading, Selection
+from amc.errors import UserError
+from amc.models import MODELS, configure
 from tune.options import SearchOptions
 
 
@@ -49,9 +53,7 @@ def test_info_train_and_evaluate(toy, tmp_path):
     scores = json.loads(run("amc", "evaluate", tmp_path / "best", "--data", toy.path, "--json").stdout)
     assert f"{scores['accuracy']:.2%}" in trained.stdout
     assert list(scores["by_snr"]) == ["-10", "0", "10"]
-    names = {}
-    exec(trained.stdout.split("Tables: ")[1], names)
-    assert list(names["trials"].status) == ["complete"]
+    assert list(eval(trained.stdout.split("Tables: ")[1], {"pandas": pandas}).status) == ["complete"]
 
 
 @pytest.mark.parametrize(
@@ -87,3 +89,30 @@ def test_one_program_can_start_ray_twice_and_keeps_its_environment():
     )
     output = subprocess.check_output([sys.executable, "-c", script], env=user_environment(), text=True, timeout=120)
     assert output.split() == ["0", "1", "False"]
+
+
+def test_the_models_are_listed_and_one_is_shown_with_its_space(capsys):
+    parse(["models"]).run()
+    listed = capsys.readouterr().out.splitlines()
+    assert [line.split()[0] for line in listed[1:-2]] == list(MODELS) and max(map(len, listed)) <= 80
+    for model in MODELS:
+        parse(["models", model, "--frame-length=1024"]).run()
+        rows = {line.split()[0]: line.split()[1:] for line in capsys.readouterr().out.splitlines() if line}
+        config = configure(model, {}, 1024)
+        assert rows.keys() >= config.model_dump().keys() and float(rows["lr"][0]) == config.lr and "log" in str(rows)
+        assert model != "gru" or rows["patch"][1:] == ["8,", "16,", "32,", "64;", "first", "32"]
+
+
+def test_a_mistyped_command_or_option_gets_a_suggestion(capsys):
+    with pytest.raises(UserError, match="Did you mean train"):
+        parse(["trian"])
+    for mistake, suggestion in {"--epohcs=3": "--epochs", "--dta=x": "--data", "--lr=0.1": "--set lr="}.items():
+        with pytest.raises(SystemExit):
+            parse(["train", "lagnet", mistake])
+        assert suggestion in capsys.readouterr().err
+
+
+def test_something_is_said_before_anything_heavy_is_loaded():
+    script = "import sys; from amc.__main__ import parse; parse(['train', 'lagnet']); print(*sys.modules)"
+    shown = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True)
+    assert shown.stderr == "Starting amc train\n" and not {"torch", "ray", "numpy"} & set(shown.stdout.split())

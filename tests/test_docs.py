@@ -1,6 +1,7 @@
 """The documentation's examples, run as they are written, on a small file and with small budgets."""
 
 import importlib
+import itertools
 import re
 import shlex
 import shutil
@@ -14,6 +15,7 @@ import pytest
 from helpers import toy_cells, write_pickle
 from latex import typeset
 
+import amc
 from amc import cli
 from bench.identify import example
 from tune import options
@@ -106,6 +108,28 @@ def test_my_model_against_the_baselines_ends_in_a_paper(home):
     assert (home / "paper/tables/results.tex").read_text() == (home / "runs/paper/tables/results.tex").read_text()
     for layout in ("", "twocolumn"):
         assert "Ours" in typeset(dict(blocks("docs/comparing.md"))["latex"], home, layout, "graphicx")
+
+
+@pytest.mark.slow
+def test_the_walkthrough_leads_from_captures_to_a_model_that_knows_a_new_one(ray_up, tmp_path):
+    rng = np.random.default_rng(0)
+
+    def record(name, kind):
+        """A burst in noise, at a carrier of its own, as an RTL-SDR gives it."""
+        bits = np.repeat(rng.integers(0, 2, 400), 40)
+        burst = np.pad(bits if kind == "ook" else np.exp(0.1j * np.cumsum(2 * bits - 1)), 10_000)
+        signal = burst * np.exp(2j * np.pi * rng.uniform(-0.3, 0.3) * np.arange(len(burst)))
+        samples = 127.5 + 60 * np.stack([signal.real, signal.imag], 1) + rng.normal(0, 2, (len(signal), 2))
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        samples.round().astype(np.uint8).tofile(tmp_path / name)
+
+    for kind, device, take in itertools.product(("ook", "fsk"), range(5), range(2)):
+        record(f"recordings/{kind}/{kind}{device}__{take}.cu8", kind)
+    record("new.cu8", "fsk")
+    follow("docs/my-captures.md", tmp_path)
+    assert amc.Run.open(tmp_path / "runs/radios").summary["split_groups"] == {"train": 6, "val": 2, "test": 2}
+    assert list(pd.read_csv(tmp_path / "signals.csv").predicted) == ["fsk"]
+    assert pd.read_csv(tmp_path / "frames.csv").p_fsk.mean() > 0.5 and (tmp_path / "radios.onnx").exists()
 
 
 def test_every_documented_command_and_space_is_valid(tmp_path):

@@ -10,9 +10,9 @@ ROOT = Path(__file__).parents[1]
 SOURCES = {path: ast.parse(path.read_text()) for top in ("amc", "tune") for path in sorted((ROOT / top).rglob("*.py"))}
 ORDER = """
 amc.errors amc.system amc.cluster amc.s3 amc.storage amc.dsp amc.data amc.options amc.models amc.evaluation
-amc.training amc.workers amc.runs amc.reports amc.deploy amc.commands amc.cli amc.node amc.pretrain amc.__main__
+amc.training amc.workers amc.runs amc.reports amc.deploy amc.commands amc.cli amc.node amc.pretrain
 tune.options tune.spaces tune.study tune.strategies tune.outputs tune.execution tune.analysis tune.commands tune.papers
-tune.search tune.confirm tune.compare tune.report tune.reproduce
+tune.search tune.confirm tune.compare tune.report tune.reproduce amc.__main__
 """.split()  # noqa: SIM905
 
 

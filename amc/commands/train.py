@@ -11,16 +11,17 @@ from typing import Any
 import torch
 
 from amc import cluster
+from amc.commands.again import Earlier
 from amc.data.dataset import MANIFEST, Dataset
 from amc.data.options import Data
 from amc.data.prepare import Location, open_dataset
 from amc.data.sharing import share
-from amc.data.splits import Split
+from amc.data.splits import ALL_SNRS, Split
 from amc.errors import UserError
 from amc.models import configure, impaired, own, parse_settings, short_name
 from amc.models.classifier import DESCRIPTION, GENERAL, Classifier, is_whole, model_folder, weights_digest
 from amc.models.fine_tuning import check_unseen, fine_tuning_settings
-from amc.options import TrainOptions
+from amc.options import ModelRecipe, TrainOptions
 from amc.reports.runs import run_report
 from amc.runs.about import describe_run
 from amc.runs.lock import CHECKPOINTS, IDENTITY, claim, identify
@@ -42,39 +43,61 @@ from amc.workers.retries import Retries
 from amc.workers.worker import Setup, Worker
 
 
-def train(model: str, data: Location | Data | Dataset, out: Location, **keywords: Any) -> Run:
-    """Train `model`, keep its best epoch on validation, and score that on test.
+def train(
+    model: Location, data: Location | Data | Dataset | None = None, out: Location | None = None, **keywords: Any
+) -> Run:
+    """Train `model`, or a trial of the run in that folder. Keep its best epoch on validation, and score that on test.
 
     The keywords are the fields of `TrainOptions`. The same call again continues an interrupted training.
     """
-    options = TrainOptions(model=model, data=data, out=f"{out}-again", **keywords)
-    model, split, folder = own.adopt(model), Split.parse(options.split, options.split_seed), Folder.at(out)
+    options = TrainOptions(model=os.fspath(model), data=data, out=out, **keywords)
+    earlier = Earlier.named_by(options)
+    model = earlier.model if earlier else own.adopt(options.model)
     settings = fixed = parse_settings(model, impaired(options.settings, options.impair))
-    stored = options.init and Classifier.load(options.init)
+    options = earlier.completed(options) if earlier else _completed(options)
+    split, folder = Split.parse(options.split, options.split_seed), Folder.at(options.out)
+    inherited, init, init_name = {}, options.init, None
+    if earlier:
+        inherited = earlier.settings
+        init, init_name = (init, None) if init else earlier.init
+    stored = init and Classifier.load(init, options.code)
     with cluster.session(options.address), ExitStack() as stack:
-        dataset = open_dataset(data)
-        about, train_ids = describe_run(data, dataset, split), split.ids(dataset)["train"]
+        dataset = earlier.dataset(data) if earlier else open_dataset(options.data)
+        same_data = earlier and earlier.had(dataset)
+        if earlier and same_data:  # The first release placed groups in another way.
+            split = replace(split, mends=earlier.split.mends)
+        about, train_ids = describe_run(options.data, dataset, split), split.ids(dataset)["train"]
         if stored:
-            check_unseen(stored, dataset, split, options.init)
-            settings = fine_tuning_settings(stored, model, fixed, options.init, len(train_ids))
-        config = configure(model, settings | harmless(fixed, dataset, train_ids), dataset.length)
+            check_unseen(stored, dataset, split, init)
+            settings = fine_tuning_settings(stored, model, inherited | fixed, init, len(train_ids))
+        # What a trial had on its own data stands. On other data, its augmentation may merge classes.
+        asked = inherited | fixed if same_data else fixed
+        config = configure(model, inherited | settings | harmless(asked, dataset, train_ids), dataset.length)
         check_trainable(config, dataset, train_ids, options.workers)
         if code := own.source_of(model):
             check_names(config.model_dump())
-            own.rehearse(model, settings, dataset.length, len(dataset.classes))
-        options = replace(options, settings=fixed, epochs=(epochs := options.epochs or config.default_epochs))
+            own.rehearse(model, config.model_dump(), dataset.length, len(dataset.classes))
+        epochs = options.epochs or (earlier.epochs(len(train_ids)) if earlier else config.default_epochs)
+        options = replace(options, settings=fixed, epochs=epochs, out=f"{options.out}-again")
         spec = TrainingSpec(model=model, config=config.model_dump(), seed=options.seed, epochs=epochs, code=code)
         spec = replace(spec, split=split, epoch_frames=len(train_ids))
         identity = identify("amc train", model, dataset, split) | options.identity() | {"--set": spec.config}
+        if earlier:
+            earlier.announce(epochs)
+            if same_data and earlier.band != ALL_SNRS:
+                spec = replace(spec, band=earlier.band)
+                about["objective_snr"] = identity["objective"] = earlier.band
         if stored:
-            source = model_folder(options.init)
-            spec = replace(spec, init=GENERAL if options.init == GENERAL else source.location)
+            source = model_folder(init)
+            spec = replace(spec, init=GENERAL if init == GENERAL else source.location)
+            if init_name:
+                spec = replace(spec, init=init_name, init_copy=spec.init)
             identity["--init"] = f"weights {weights_digest(source)}"
             note(began_from(spec.init))
         check_claim = stack.enter_context(claim(folder, identity, defaults=config.model_construct().model_dump()))
         if folder.has(SUMMARY) and is_whole(folder / "best"):
             note(f"{folder} already holds this training, finished.")
-            return Run.open(out)
+            return Run.open(folder.location)
         about |= {"model": model, "init": spec.init, "command": options.command("amc train", options.model)}
         folder.write_json(ABOUT, about)
         checkpoint = Checkpoint(folder / CHECKPOINTS, "trial-0.safetensors")
@@ -87,6 +110,14 @@ def train(model: str, data: Location | Data | Dataset, out: Location, **keywords
         return write_winner(folder, dataset, record, checkpoint, test, details, lambda run: run_report(run).html())
 
 
+def _completed(options: TrainOptions) -> TrainOptions:
+    if missing := [f"--{name}" for name in ("data", "out") if getattr(options, name) is None]:
+        raise UserError(f"Give {' and '.join(missing)}. Only a run that is trained again has defaults for them.")
+    usual = ModelRecipe(model=options.model)
+    left_out = [name for name in ("seed", "split", "split_seed") if getattr(options, name) is None]
+    return replace(options, **{name: getattr(usual, name) for name in left_out})
+
+
 def _setup(options: TrainOptions, dataset: Dataset, folder: Folder, spec: TrainingSpec, stack: ExitStack) -> Setup:
     """One device of this machine needs no Ray."""
     if options.workers == 1 and not (options.address or os.environ.get("RAY_ADDRESS")):
@@ -97,7 +128,8 @@ def _setup(options: TrainOptions, dataset: Dataset, folder: Folder, spec: Traini
     device = choose_device(options.device, options.workers, at_once=1)
     data = share(dataset, folder, other_machines=cluster.joined())
     device.wait_for(options.workers)
-    start = [(Folder.at(spec.init), DESCRIPTION)] if spec.init and spec.init != GENERAL else []
+    weights = spec.init_copy or spec.init
+    start = [(Folder.at(weights), DESCRIPTION)] if weights and weights != GENERAL else []
     check_nodes_reach((folder, IDENTITY), (data.folder, MANIFEST), *start)
     return Setup(data=data, device=device, team=options.workers)
 

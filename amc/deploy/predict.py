@@ -20,7 +20,7 @@ from amc.data.options import Reading
 from amc.data.prepare import Location
 from amc.deploy.annotations import Answers, new_recordings, of_runs
 from amc.deploy.framing import Piece, parse_ratio, pieces
-from amc.deploy.predictor import Predictor, Result
+from amc.deploy.predictor import Predictor
 from amc.deploy.spreading import classify_on_ray
 from amc.deploy.tables import on_disk, table_file, writing
 from amc.dsp.front_end.feeding import parse_steps
@@ -67,7 +67,8 @@ def tally(options: PredictOptions, keep: Callable[[pa.Table], None] = lambda _: 
 
         todo = [piece for each in found for piece in work[each.name]]
         results = stack.enter_context(closing(_classify(classifier, todo, where, several)))
-        schema = pa.schema(list(_COLUMNS.items())[not several :])
+        by_class = [(f"p_{name}", pa.float32()) for name in classifier.classes if options.probabilities]
+        schema = pa.schema([*list(_COLUMNS.items())[not several :], *by_class])
         table = _Table(
             classifier.classes, schema, [keep, *([stack.enter_context(writing(target, schema))] if target else [])]
         )
@@ -90,10 +91,10 @@ def _long_enough(found: list[Recording], work: dict[str, list[Piece]], needed: F
     return [each for each in found if work[each.name]]
 
 
-def _classify(classifier: Classifier, todo: list[Piece], device: torch.device, several: bool) -> Generator[Result]:
-    def here() -> Iterator[Result]:
+def _classify(classifier: Classifier, todo: list[Piece], device: torch.device, several: bool) -> Generator[np.ndarray]:
+    def here() -> Iterator[np.ndarray]:
         predictor = Predictor(classifier, device, torch.get_num_threads())
-        return (predictor(piece.frames()) for piece in todo)
+        return (predictor.probabilities(piece.frames()) for piece in todo)
 
     rows, done = sum(len(piece.places) for piece in todo), 0
     with progress(f"Classifying {rows:,} frames", rows) as advance:
@@ -108,11 +109,14 @@ class _Table:
         self._names, self._schema, self._takers = pa.array([*classes, NO_SIGNAL]), schema, takers
         self._frames, self._confidence = np.zeros(len(self._names), int), np.zeros(len(self._names))
 
-    def add(self, piece: Piece, result: Result) -> Answers:
+    def add(self, piece: Piece, chances: np.ndarray) -> Answers:
         (start, end), numbers, count = piece.bounds(), piece.frame_numbers(), len(self._names)
-        predicted, confidence = np.append(result[0], count - 1)[numbers], np.append(result[1], np.nan)[numbers]
+        predicted = np.append(chances.argmax(1), count - 1)[numbers]
+        confidence = np.concatenate([chances.max(1), [np.nan]])[numbers]
         known = pa.array(confidence, pa.float32(), mask=numbers < 0)
         columns = [pa.repeat(piece.recording, len(start)), start, self._names.take(predicted), known]
+        if self._schema.names[-1] != "confidence":
+            columns += [pa.array(column).take(pa.array(numbers, mask=numbers < 0)) for column in chances.T]
         for take in self._takers:
             take(pa.table(columns[-len(self._schema) :], schema=self._schema))
         self._frames += np.bincount(predicted, minlength=count)

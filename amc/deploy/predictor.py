@@ -14,9 +14,6 @@ from amc.models.layers.common import unit_power
 from amc.system.device import one_thread
 from amc.system.memory import keep_freed_memory
 
-Result = tuple[np.ndarray, np.ndarray]
-"""Each frame's likeliest class, and its probability."""
-
 
 class Predictor:
     """On a CPU each core takes batches of its own, which is quicker than sharing each small operation."""
@@ -28,10 +25,6 @@ class Predictor:
         self._device, self._size = device, scoring_batch(classifier, device) * min(threads, 2)
         # A copy for each thread, since a user's module may keep intermediate results in itself.
         self._copies = [copy.deepcopy(classifier).to(device).eval() for _ in range(threads)]
-
-    def __call__(self, frames: np.ndarray) -> Result:
-        chances = self.probabilities(frames)
-        return chances.argmax(1), chances.max(1)
 
     def probabilities(self, frames: np.ndarray) -> np.ndarray:
         """(frames, classes). A frame's gain does not matter."""

@@ -8,7 +8,7 @@ import torch
 
 from amc import cluster
 from amc.deploy.framing import PIECE_SAMPLES, Piece
-from amc.deploy.predictor import Predictor, Result
+from amc.deploy.predictor import Predictor
 from amc.errors import UserError
 from amc.models import own
 from amc.models.classifier import Classifier
@@ -16,8 +16,8 @@ from amc.models.classifier import Classifier
 _TASKS_PER_CORE = 4
 
 
-def classify_on_ray(classifier: Classifier, pieces: list[Piece], device: torch.device) -> Iterator[Result]:
-    """What a `Predictor` gives for each piece, in order. The tasks run beside the files, and read them themselves."""
+def classify_on_ray(classifier: Classifier, pieces: list[Piece], device: torch.device) -> Iterator[np.ndarray]:
+    """The probabilities of each piece, in order. The tasks run beside the files, and read them themselves."""
     with cluster.connect():
         import ray
 
@@ -39,17 +39,16 @@ def classify_on_ray(classifier: Classifier, pieces: list[Piece], device: torch.d
                 frames = np.concatenate([piece.frames() for piece in ray.get(tasks[number])])
             except (UserError, OSError) as error:
                 return {"answers": b"", "problem": str(error)}
-            answers = np.stack(Predictor(copy, torch.device(device.type), 1)(frames), dtype=np.float32)
+            answers = Predictor(copy, torch.device(device.type), 1).probabilities(frames)
             return {"answers": answers.tobytes(), "problem": ""}
 
         rows = cluster.map_numbers(classify, len(tasks), cluster.on_this_node(gpu=device.type == "cuda"), ordered=True)
         for group, row in zip(groups, rows, strict=True):
             if row["problem"]:
                 raise UserError(row["problem"])
-            answers = np.frombuffer(row["answers"], np.float32).reshape(2, -1)
+            answers = np.frombuffer(row["answers"], np.float32).reshape(-1, len(classifier.classes))
             counts = [piece.frame_numbers().max() + 1 for piece in group[:-1]]
-            for predicted, confidence in np.split(answers, np.cumsum(counts, dtype=int), 1):
-                yield predicted.astype(np.int64), confidence
+            yield from np.split(answers, np.cumsum(counts, dtype=int))
 
 
 def _grouped(pieces: list[Piece], fewest: int) -> list[list[Piece]]:

@@ -1,9 +1,11 @@
 """`amc evaluate`: score a stored model."""
 
 from dataclasses import asdict, replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pyarrow.parquet
 
 from amc.data.batches import Feed
 from amc.data.dataset import Dataset
@@ -14,19 +16,28 @@ from amc.errors import UserError, unknown
 from amc.evaluation.scoring import predict_frames
 from amc.models.class_names import match_classes
 from amc.models.classifier import Classifier
+from amc.storage import replacing
 from amc.system.console import note
 from amc.system.device import local_device
 
 
 def evaluate(
-    model_dir: Location, data: Location | Data | Dataset, *, split: str = "test", code: Location | None = None
+    model_dir: Location,
+    data: Location | Data | Dataset,
+    *,
+    split: str = "test",
+    code: Location | None = None,
+    out: Location | None = None,
 ) -> dict[str, Any]:
     """`accuracy`, `f1`, `recall`, `by_snr` and `by_class` on one part of the split that the model was trained with.
 
     Frames of the classes that the model does not know are left out, and those classes listed as `unmatched`.
+    The Parquet file `out` gets each frame's prediction, with every class's probability.
     """
     if split not in (*PARTS, "all"):
         raise unknown("split", split, (*PARTS, "all"))
+    if out is not None and (not str(out).endswith(".parquet") or "://" in str(out) or Path(out).is_dir()):
+        raise UserError(f"--out must be a file on disk whose name ends in .parquet, not {out}.")
     classifier = Classifier.load(model_dir, code)
     dataset = open_dataset(data)
     origin = classifier.trained_on
@@ -56,7 +67,10 @@ def evaluate(
     if not len(ids):
         raise UserError(f"The {split} split of {dataset.name} has no frame of the model's classes. Try --split all.")
     names = [matched.get(name, classifier.classes[0]) for name in dataset.classes]  # No unmatched frame is left.
-    predictions = predict_frames(classifier, Feed(dataset, local_device()), ids, names)
+    predictions = predict_frames(classifier, Feed(dataset, local_device()), ids, names, probabilities=bool(out))
+    if out:
+        with replacing(Path(out).expanduser()) as partial:
+            pyarrow.parquet.write_table(predictions.table(), partial)
     by_snr, hits = predictions.by_snr(), predictions.true == predictions.predicted
     present, counts = np.unique(predictions.true, return_counts=True)
     return {

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
+import pyarrow as pa
 import torch
 from torch import Tensor
 
@@ -51,10 +52,24 @@ class Predictions:
     level: float
     """These two are the classifier's."""
     robustness: dict[str, list] | None = None
+    probabilities: np.ndarray | None = None
+    """(frames, classes), where they were asked for."""
 
     @property
     def scores(self) -> Scores:
         return Scores.of(confusion_matrix(self.true, self.predicted, len(self.classes)))
+
+    def table(self) -> pa.Table:
+        names = pa.array(self.classes)
+        frames = {
+            "id": self.id,
+            "snr": self.snr,
+            "true": names.take(self.true),
+            "predicted": names.take(self.predicted),
+        }
+        chances = () if self.probabilities is None else zip(self.classes, self.probabilities.T, strict=True)
+        by_class = {f"p_{name}": column for name, column in chances}
+        return pa.table(frames | {"confidence": self.confidence, "group": self.group} | by_class)
 
     def by_snr(self) -> dict[str, np.ndarray]:
         """The columns `snr`, `accuracy` and `frames`; empty for a dataset without SNRs."""
@@ -64,11 +79,13 @@ class Predictions:
         return {"snr": snrs, "accuracy": hits / frames, "frames": frames}
 
 
-def predict_frames(classifier: Classifier, feed: Feed, ids: Ids, names: list[str] | None = None) -> Predictions:
+def predict_frames(
+    classifier: Classifier, feed: Feed, ids: Ids, names: list[str] | None = None, *, probabilities: bool = False
+) -> Predictions:
     """In float32. `names` are the classifier's for the dataset's classes, where they differ."""
     dataset = feed.dataset
-    tops = [logits.softmax(1).max(1) for logits in batched_logits(classifier.to(feed.device), feed, ids)]
-    confidence, predicted = (torch.cat(column).cpu().numpy() for column in zip(*tops, strict=True))
+    chances = torch.cat([logits.softmax(1) for logits in batched_logits(classifier.to(feed.device), feed, ids)])
+    confidence, predicted = (column.cpu().numpy() for column in chances.max(1))
     labels = np.array([classifier.classes.index(name) for name in names or dataset.classes])
     return Predictions(
         classes=classifier.classes,
@@ -81,4 +98,5 @@ def predict_frames(classifier: Classifier, feed: Feed, ids: Ids, names: list[str
         confidence=confidence,
         temperature=classifier.temperature,
         level=classifier.level,
+        probabilities=chances.cpu().numpy() if probabilities else None,
     )

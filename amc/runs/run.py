@@ -13,15 +13,23 @@ from amc.data.options import Data, Reading, Selection
 from amc.data.splits import ALL_SNRS, Band, sides
 from amc.data.splits.balance import unbalanced
 from amc.errors import UserError
+from amc.runs import screen
 from amc.storage import Folder
 
 if TYPE_CHECKING:
     from amc.models.classifier import Classifier
 
 SUMMARY, ABOUT = "summary.json", "about.json"
+INIT = "init"
+"""The folder of a search with a copy of the weights that it began from. Its workers can reach that."""
+LEADERS = "leaders"
 TABLES = "trials", "history", "by_snr", "confusion", "predictions", "robustness"
 HIGH_SNR = 10
 _MOST_RECALLS = 24
+
+
+def leader_name(trial: int) -> str:
+    return f"trial-{trial}"
 
 
 def _table(name: str) -> cached_property[pd.DataFrame]:
@@ -32,6 +40,8 @@ def _table(name: str) -> cached_property[pd.DataFrame]:
 class Run:
     folder: Folder
     summary: dict[str, Any]
+    last_word: str = ""
+    """For the end of `describe`, about the command that returned it."""
 
     @classmethod
     def open(cls, location: str | os.PathLike[str], *, unfinished: bool = False) -> Self:
@@ -81,6 +91,19 @@ class Run:
 
         return Classifier.load(self.folder.location)
 
+    def model(self, trial: int) -> Classifier:
+        """That of one of the leaders."""
+        from amc.models.classifier import Classifier
+
+        if self.finished and trial == self.leader:
+            return self.best
+        if leader_name(trial) not in (kept := (self.folder / LEADERS).names()):
+            raise UserError(
+                f"The weights of trial {trial} are not kept, only those of {', '.join(['the winner', *kept])}. "
+                f"`amc train {self.folder} --trial {trial}` trains it again."
+            )
+        return Classifier.load((self.folder / LEADERS / leader_name(trial)).location)
+
     def lineage(self, trial: int) -> pd.DataFrame:
         """The rows of a trial and of those whose weights it went on from, the earliest first."""
         numbers, trials = [trial], self.trials
@@ -94,13 +117,15 @@ class Run:
 
     def comparison(self) -> pd.DataFrame:
         """The featured trials as text, side by side."""
+        from amc.models import short_name
+
         columns, searched = {}, self.summary.get("searched", {})
         for title, number in self.featured().items():
             trial, line = self.trials.loc[number], self.lineage(number)
             names = searched.get(self.trials.model[self.leader or 0], ())
             columns[title] = {
                 "trial": str(number),
-                **({"model": trial.model} if len(searched) > 1 else {}),
+                **({"model": short_name(trial.model)} if len(searched) > 1 else {}),
                 "validation accuracy": f"{trial.val_accuracy:.2%}" if trial.status == "complete" else trial.status,
                 "parameters": "" if pd.isna(trial.parameters) else f"{trial.parameters:,.0f}",
                 **({} if pd.isna(trial.latency_ms) else {"latency": f"{trial.latency_ms:.2f} ms"}),
@@ -151,15 +176,12 @@ class Run:
         ]
 
     def describe(self) -> str:
-        return "\n".join(
-            [
-                f"{self.title()}. {self.tally()}\n",
-                f"{self.comparison().to_string()}\n",
-                *self.findings(),
-                f"\nReport: {self.folder / 'report.html'}",
-                f"Tables: import pandas as pd; trials = pd.read_parquet({str(self.folder / 'trials.parquet')!r})",
-            ]
-        )
+        findings, folder = dict.fromkeys(self.findings(), screen.Weight.USUAL), screen.nearby(self.folder)
+        findings |= dict.fromkeys(Run.findings(self), screen.Weight.VITAL)  # What a reader of the score must know.
+        findings |= dict.fromkeys(sides.describe(self.summary)[:1], screen.Weight.KNOWN)
+        ending = [f"Report: {folder}/report.html", f"Tables: pandas.read_parquet({f'{folder}/trials.parquet'!r})"]
+        title = f"{self.title()}. {self.tally()}"
+        return screen.summary(title, self.comparison(), findings, ending + screen.wrapped(self.last_word))
 
 
 def show(value: object, digits: int = 4) -> str:

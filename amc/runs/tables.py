@@ -119,8 +119,7 @@ def _front(records: Sequence[TrialRecord]) -> set[int]:
 def write_predictions(folder: Folder, test: Predictions) -> None:
     """predictions.parquet, by_snr.parquet, robustness.parquet and confusion.parquet."""
     names, count = pa.array(test.classes), len(test.classes)
-    frames = {"id": test.id, "snr": test.snr, "true": names.take(test.true), "predicted": names.take(test.predicted)}
-    write_table(folder, "predictions", frames | {"confidence": test.confidence, "group": test.group})
+    write_table(folder, "predictions", test.table())
     write_table(folder, "by_snr", test.by_snr())
     if test.robustness:
         write_table(folder, "robustness", test.robustness)
@@ -132,6 +131,6 @@ def write_predictions(folder: Folder, test: Predictions) -> None:
     write_table(folder, "confusion", confusion)
 
 
-def write_table(folder: Folder, name: str, columns: dict[str, Any], *, live: bool = False) -> None:
+def write_table(folder: Folder, name: str, columns: dict[str, Any] | pa.Table, *, live: bool = False) -> None:
     file = f"{name}.parquet"
     folder.write(file, successor(folder.read(file) if live and folder.has(file) else b"", pa.table(columns)))

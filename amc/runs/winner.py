@@ -56,6 +56,15 @@ def score_on_test(spec: TrainingSpec, checkpoint: Checkpoint, feed: Feed, frames
     return replace(test, robustness=robustness(classifier, feed, test.id))
 
 
+def store_model(
+    folder: Folder, spec: TrainingSpec, checkpoint: Checkpoint, dataset: Dataset, temperature: float, level: float
+) -> None:
+    classifier = load_winner(spec, checkpoint, dataset)
+    classifier.temperature, classifier.level = temperature, level
+    classifier.feeding = feeding_of(dataset, spec.split.ids(dataset)["train"])
+    classifier.save(folder)
+
+
 def write_winner(
     folder: Folder,
     dataset: Dataset,
@@ -69,11 +78,8 @@ def write_winner(
     dataset.verify()
     folder.delete(SUMMARY)
     spec = winner.spec
-    classifier = load_winner(spec, checkpoint, dataset)
-    classifier.temperature, classifier.level = test.temperature, test.level
+    store_model(folder / "best", spec, checkpoint, dataset, test.temperature, test.level)
     parts = spec.split.ids(dataset)
-    classifier.feeding = feeding_of(dataset, parts["train"])
-    classifier.save(folder / "best")
     write_predictions(folder, test)
     val = spec.scored(parts["val"], dataset)
     summary = {

@@ -8,12 +8,11 @@ from helpers import toy_cells, wait_for, write_pickle
 from servers import BUCKET, Cluster, finished, minio, needs_minio, trials, wait_for_more
 
 import amc
+from amc.runs.leaders import drop_leaders
 
 pytestmark = [needs_minio, pytest.mark.slow]
 
 OWN_FILE = Path(__file__).parents[2] / "examples" / "my_model.py"
-OWN_MODEL = f"{OWN_FILE}:MyNet"
-"""No worker is given the file, so its code must travel with the trials."""
 
 
 @pytest.fixture
@@ -25,9 +24,15 @@ def bucket(tmp_path):
 def test_nodes_join_and_are_lost_and_a_new_cluster_takes_over(bucket, toy, tmp_path):
     data, out = f"{bucket}/toy", f"{bucket}/run"
     amc.prepare(write_pickle(tmp_path / "toy.pkl", toy_cells()), data)
+    # No worker is given these files, so their code must travel with the trials.
+    (tmp_path / "mine").mkdir()
+    (tmp_path / "mine/layers.py").write_text(OWN_FILE.read_text())
+    (tmp_path / "mine/net.py").write_text("from layers import MyNet")
 
     def start(cluster, count):
-        return cluster.search(data, out, f"--trials={count}", "--epochs=12", "--set=width=8", model=OWN_MODEL)
+        return cluster.search(
+            data, out, f"--trials={count}", "--epochs=12", "--set=width=8", model=f"{tmp_path}/mine/net.py:MyNet"
+        )
 
     with Cluster(tmp_path / "old") as old:
         first = old.worker("first")
@@ -56,4 +61,8 @@ def test_nodes_join_and_are_lost_and_a_new_cluster_takes_over(bucket, toy, tmp_p
     run = amc.Run.open(out)
     assert len(run.trials) == count and set(run.trials.status) <= {"complete", "pruned"}
     pd.testing.assert_frame_equal(run.trials.loc[kept.index, kept.columns], kept, check_dtype=False)
-    assert amc.evaluate(f"{out}/best", data, code=OWN_FILE)["accuracy"] == run.summary["test_accuracy"]
+    assert amc.evaluate(f"{out}/best", data, code=f"{out}/best/code")["accuracy"] == run.summary["test_accuracy"]
+    leaders = run.contenders.val_accuracy.nlargest(3).index
+    assert [run.model(trial).config.lr for trial in leaders] == list(run.trials.lr[leaders])
+    drop_leaders(run.folder, kept=[leaders[1]])
+    assert (run.folder / "leaders").names() == [f"trial-{leaders[1]}"]

@@ -5,6 +5,7 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
+from helpers import summary_of
 from signals import noisy, qam, sides_of
 from sources import advice, at
 
@@ -78,7 +79,7 @@ def test_a_run_scores_the_given_test_frames_and_says_so(ray_up, tmp_path):
     dataset = amc.prepare(tmp_path / "set", tmp_path / "prepared")
     run = amc.train("lagnet", dataset, tmp_path / "run", epochs=1, settings=SETTINGS)
     assert sorted(run.predictions.id) == list(np.flatnonzero(TEST))
-    assert "The split is the dataset's own, with validation taken from training" in run.describe()
+    assert "The split is the dataset's own, with validation taken from training" in summary_of(run)
     assert amc.evaluate(tmp_path / "run", tmp_path / "set")["frames"] == 40
     with pytest.raises(UserError, match="Give --split-key with its source"):
         opened(tmp_path / "prepared", split_key="none")
@@ -99,7 +100,7 @@ def test_the_captures_of_a_device_stay_together_when_it_is_named(ray_up, tmp_pat
     assert sum(map(len, marks(opened(tmp_path / "set")))) > 10
     dataset = opened(tmp_path / "set", group="([^/]+)__")
     assert list(map(len, marks(dataset))) == [6, 2, 2]
-    said = amc.train("lagnet", dataset, tmp_path / "run", epochs=1, settings=SETTINGS).describe()
+    said = summary_of(amc.train("lagnet", dataset, tmp_path / "run", epochs=1, settings=SETTINGS))
     assert "test 24 (20%) in 2 groups. Kept together: values of --group ([^/]+)__." in said and "too few" in said
     with pytest.raises(UserError, match=r"--group day does not match A/device0__0\.cf32"):
         opened(tmp_path / "set", group="day")

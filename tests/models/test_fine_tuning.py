@@ -4,7 +4,7 @@ import json
 
 import pytest
 import torch
-from helpers import build
+from helpers import build, summary_of
 from torch.testing import assert_close
 
 import amc
@@ -54,7 +54,7 @@ def test_fine_tuning_keeps_the_network_and_every_output_says_where_it_began(firs
     assert run.summary["config"].items() >= (NETWORK | {"dropout": 0.3, "lr": 0.003}).items()
     assert run.history.train_loss[0] < scratch.history.train_loss[1]
     assert run.summary["init"] == run.best.trained_on["init"] == str(first / "best") and not scratch.summary["init"]
-    for text in (run.describe(), (tmp_path / "run/report.html").read_text()):
+    for text in (summary_of(run), (tmp_path / "run/report.html").read_text()):
         assert "began from the trained weights of" in text
     assert f"--init={first}" in json.loads((tmp_path / "run/about.json").read_text())["command"]
 

@@ -5,7 +5,7 @@ import re
 import shutil
 
 import pytest
-from helpers import TINY, toy_cells, write_pickle
+from helpers import TINY, summary_of, toy_cells, write_pickle
 
 import amc
 from amc.errors import UserError
@@ -21,16 +21,16 @@ def searched(toy, folder, start):
 def test_a_search_that_found_nothing_better_than_its_start_says_so_and_names_no_paper(toy, tmp_path):
     run = searched(toy, tmp_path, 0.01)
     page = (tmp_path / "run" / "report.html").read_text()
-    for text in (run.describe(), page):
+    for text in (summary_of(run), page):
         assert "found nothing better than its start" in text
-    assert "paper" not in run.describe() and list(run.trials.role[:2]) == ["default", "best known"]
+    assert "paper" not in summary_of(run) and list(run.trials.role[:2]) == ["default", "best known"]
     assert f"up to {run.trials.frames[run.leader]:,} frames, which is 4 passes" in page
 
 
 def test_a_gain_is_measured_from_the_start_and_unequal_runs_are_called_so(toy, tmp_path):
     run = searched(toy, tmp_path, 1e-9)
     gain = 100 * (run.summary["val_accuracy"] - run.trials.val_accuracy[1])
-    assert gain > 20 and f"{gain:+.2f} points from the search's start" in run.describe()
+    assert gain > 20 and f"{gain:+.2f} points from the search's start" in summary_of(run)
     assert list(run.comparison().columns[:2]) == ["winner", "start"]
     amc.train("ctgnet", toy, tmp_path / "brief", epochs=1, settings=TINY)
     said = report(tmp_path / "run", tmp_path / "brief", out=tmp_path / "both").describe()

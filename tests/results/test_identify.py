@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 import sigmf
 import soundfile
-from helpers import TINY, run
+from helpers import TINY, run, summary_of
 
 import amc
 from amc.errors import UserError
@@ -65,7 +65,7 @@ def test_a_run_shows_its_robustness_and_can_be_validated_for_the_field(toy, tmp_
     assert offsets.iloc[0] > 0.9 and offsets.iloc[0] >= offsets.iloc[-1]
     assert "against carrier offset" in (tmp_path / "plain" / "report.html").read_text()
     field = amc.train("ctgnet", toy, tmp_path / "field", epochs=1, settings=TINY, impair=True)
-    assert field.summary["config"]["carrier_offset"] == 0.02 and "Validation frames were impaired" in field.describe()
+    assert field.summary["config"]["carrier_offset"] == 0.02 and "Validation frames were impaired" in summary_of(field)
 
 
 def test_impaired_validation_frames_are_the_same_for_any_batch_size(feed, monkeypatch):

@@ -52,6 +52,15 @@ def test_a_training_is_the_same_one_although_its_model_has_gained_hyperparameter
     )
 
 
+def test_a_trial_is_trained_again_as_its_options_would_train_it(old):
+    again = amc.train(old / "training", old / "dataset")
+    by_hand = amc.train("ctgnet", old / "dataset", old / "new", epochs=6, settings=SMALL | {"lr": 0.01})
+    assert again.history.train_loss.equals(by_hand.history.train_loss)
+    for trial in (0, 7):  # One of each model, with the other's columns empty.
+        summary = amc.train(old / "auto", old / "dataset", trial=trial, epochs=1).summary
+        assert summary["parameters"] == table(old / "auto").parameters[trial]
+
+
 @pytest.mark.slow
 def test_the_finished_auto_run_is_reported_on_confirmed_and_extended(old):
     before = table(old / "auto")

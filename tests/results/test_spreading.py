@@ -8,6 +8,7 @@ from helpers import user_environment
 
 SCRIPT = """
 import os, sys
+from types import SimpleNamespace
 import numpy as np, torch
 from amc.models.classifier import Classifier
 from amc.deploy import framing, spreading
@@ -17,7 +18,7 @@ def predictor(classifier, device, cores):
     import ray
 
     assert device.type == "cuda" and len(ray.get_gpu_ids()) == 1
-    return lambda frames: (frames[:, 0, 0], np.full(len(frames), os.getpid()))
+    return SimpleNamespace(probabilities=lambda frames: np.float32([[x[0, 0], os.getpid()] for x in frames]))
 
 def piece(number):
     read = lambda start, count: np.full(count, number, np.complex64)
@@ -33,5 +34,5 @@ np.save(sys.argv[1], list(results))
 def test_tasks_hold_the_gpu_share_processes_and_keep_their_order(tmp_path):
     env = user_environment(RAY_OVERRIDE_RESOURCES='{"GPU": 1}')
     subprocess.run([sys.executable, "-c", SCRIPT, tmp_path / "answers.npy"], env=env, check=True, timeout=240)
-    predicted, processes = np.load(tmp_path / "answers.npy").swapaxes(0, 1)
+    predicted, processes = np.load(tmp_path / "answers.npy").transpose(2, 0, 1)
     assert predicted.tolist() == [[number] * 2 for number in range(6)] and len(np.unique(processes)) <= 2

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
-from helpers import TINY, TINY_OPTIONS, launch_search, table, timeless, toy_cells, wait_for, write_pickle
+from helpers import TINY, TINY_OPTIONS, launch_search, summary_of, table, timeless, toy_cells, wait_for, write_pickle
 
 import amc
 from amc.errors import UserError
@@ -145,7 +145,7 @@ def test_a_search_at_chance_says_so(ray_up, tmp_path):
     noise = {(name, snr): toy_cells(seed=n)["FLAT", -10] for n, (name, snr) in enumerate(toy_cells())}
     source = write_pickle(tmp_path / "noise.pkl", noise)
     run = search("ctgnet", source, tmp_path / "run", trials=2, epochs=1, settings=TINY, parallel=1)
-    assert "No model did clearly better than chance, which is 33.3%" in run.describe()
+    assert "No model did clearly better than chance, which is 33.3%" in summary_of(run)
 
 
 @pytest.mark.skipif(

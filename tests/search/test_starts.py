@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 import torch
-from helpers import TINY, toy_cells, write_pickle
+from helpers import TINY, summary_of, toy_cells, write_pickle
 
 import amc
 from amc.errors import UserError
@@ -26,7 +26,7 @@ def test_every_trial_starts_from_the_weights_and_every_output_says_so(earlier, t
     run = search("ctgnet", toy, tmp_path / "run", trials=1, **options)
     assert run.summary["val_accuracy"] == pytest.approx(earlier.summary["val_accuracy"], abs=0.1)
     assert run.summary["init"] == str(weights) and "width" not in run.summary["searched"]["ctgnet"]
-    assert "trained weights" in run.describe() and "trained weights" in (tmp_path / "run/report.html").read_text()
+    assert "trained weights" in summary_of(run) and "trained weights" in (tmp_path / "run/report.html").read_text()
     torch.testing.assert_close(Classifier.load(tmp_path / "run/init").state_dict(), earlier.best.state_dict())
 
     shutil.rmtree(weights)

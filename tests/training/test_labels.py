@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from helpers import quick
+from helpers import quick, summary_of
 from hypothesis import given
 from hypothesis import strategies as st
 from signals import dataset_of, noisy, qam
@@ -52,9 +52,9 @@ def test_none_is_found_among_modulations_even_where_few_frames_are_independent(s
 def test_up_and_down_chirps_are_told_apart_by_default_and_in_every_trial(ray_up, tmp_path):
     dataset, said = two_ways(tmp_path, "flip"), "flip is left out, since it would make frames of one and other alike"
     run = amc.train("lagnet", dataset, tmp_path / "training")
-    assert run.summary["test_accuracy"] > 0.97 and said in run.describe()
+    assert run.summary["test_accuracy"] > 0.97 and said in summary_of(run)
     run = search("lagnet", dataset, tmp_path / "search", trials=3, parallel=1)
-    assert not run.trials.flip.any() and run.trials.val_accuracy[:2].min() > 0.97 and said in run.describe()
+    assert not run.trials.flip.any() and run.trials.val_accuracy[:2].min() > 0.97 and said in summary_of(run)
 
 
 def test_a_rare_class_is_learned_and_every_recall_is_shown(tmp_path):
@@ -63,7 +63,7 @@ def test_a_rare_class_is_learned_and_every_recall_is_shown(tmp_path):
     dataset = dataset_of(tmp_path, rows)
     run = amc.train("lagnet", dataset, tmp_path / "run", epochs=6)
     assert run.by_class.recall.min() >= 0.9 and not run.summary["warnings"]
-    assert "Always answering QPSK would score 95.00%" in run.describe() and "Recall: " in run.describe()
+    assert "Always answering QPSK would score 95.00%" in summary_of(run) and "Recall: " in summary_of(run)
     scores = amc.evaluate(tmp_path / "run", dataset)
     assert scores["majority"] == 0.95 and list(scores["by_class"].values()) == list(run.by_class.recall)
 

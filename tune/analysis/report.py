@@ -63,7 +63,7 @@ class SearchRun(Run):
         if self.finished and (
             untried := [m for m in self.summary.get("searched", ()) if m not in {*self.trials.model}]
         ):
-            lines.append(f"These models had no trial within the limits: {', '.join(untried)}.")
+            lines.append(f"These models had no trial within the limits: {', '.join(map(short_name, untried))}.")
         if self.finished and not self.trials.eligible.all():
             lines.append("Trial 0 is outside the constraints. It ran for comparison, and could not win.")
         return lines

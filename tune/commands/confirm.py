@@ -17,7 +17,7 @@ from amc.models import configure, own
 from amc.reports.document import Written
 from amc.reports.runs import tested_on
 from amc.runs.lock import identify
-from amc.runs.run import Run
+from amc.runs.run import INIT, Run
 from amc.storage import Folder
 from tune.analysis.differences import Confirmed, confirmation_report
 from tune.analysis.intervals import Sample
@@ -26,7 +26,6 @@ from tune.analysis.seeds import Tested
 from tune.commands.arms import Arms, Records, train_arms
 from tune.commands.earlier import best_configurations
 from tune.commands.report import check_replaceable, joint_folder, named_runs, replace_report
-from tune.commands.starts import INIT
 from tune.execution.workload import Workload
 from tune.options import ConfirmOptions, Parallel
 from tune.strategies.fixed import Fixed

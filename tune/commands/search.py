@@ -23,7 +23,7 @@ from amc.models import MODELS, configure, impaired, network_class, own, settings
 from amc.models.classifier import is_whole
 from amc.runs.about import describe_run
 from amc.runs.lock import claim, identify
-from amc.runs.run import ABOUT, SUMMARY, Run
+from amc.runs.run import ABOUT, INIT, LEADERS, SUMMARY, Run
 from amc.runs.tables import check_names
 from amc.runs.winner import write_winner
 from amc.storage import Folder, file_name
@@ -32,7 +32,7 @@ from amc.system.hangs import Patience, excused, guard
 from amc.training.loop import check_trainable
 from tune.analysis.report import SearchRun, search_report
 from tune.commands.spaces import fit_spaces, flattened, stored_spaces
-from tune.commands.starts import INIT, Starts
+from tune.commands.starts import Starts
 from tune.execution import run_trials
 from tune.execution.workload import Workload
 from tune.execution.writer import RunWriter
@@ -50,6 +50,8 @@ if TYPE_CHECKING:
     from tune.execution.pool import Pool
 
 _DEFAULT_TRIALS, _DEMO_TIME = 50, "4m30s"
+_RUNNERS_UP = 2
+_OVERRUN = 1.2
 
 
 def search(
@@ -71,10 +73,26 @@ def search(
     options = SearchOptions(model=model, data=data, out=out, **keywords)
     with claimed(options, began or monotonic(), scheduler, sampler, callbacks) as (writer, about):
         if run := finished(writer):
-            return run
+            return replace(run, last_word=_why_finished(writer, options))
+        late = writer.seconds >= writer.workload.seconds
         begin(writer, about)
         with run_trials(writer) as pool:
-            return conclude(writer, about, pool)
+            run = conclude(writer, about, pool)
+        return replace(run, last_word=_why_late(writer, options, from_the_start=late))
+
+
+def _why_finished(writer: RunWriter, options: SearchOptions) -> str:
+    if options.time and len(writer.study.records) < writer.workload.trials:
+        return f"Nothing was trained: --time {options.time} is already spent. Raise it to go on."
+    return "Nothing was trained: this search is finished. Raise --trials to go on."
+
+
+def _why_late(writer: RunWriter, options: SearchOptions, *, from_the_start: bool) -> str:
+    """Empty for a search that kept to its time."""
+    if not (options.time and (from_the_start or writer.seconds > _OVERRUN * writer.workload.seconds)):
+        return ""
+    when = "already spent before a trial could start" if from_the_start else "spent before there was a winner"
+    return f"--time {options.time} was {when}. The search has taken {writer.seconds:,.0f} s."
 
 
 @contextmanager
@@ -139,7 +157,7 @@ def claimed(
         identity = identify("tune.search", model, dataset, split) | options.identity()
         identity["--include"] = included or None
         identity["--space"] = flattened(written or entries, model, options.settings)
-        with claim(folder, identity, *[INIT] * any(space.init for space in spaces)) as check_claim:
+        with claim(folder, identity, LEADERS, *[INIT] * any(space.init for space in spaces)) as check_claim:
             writer = RunWriter(workload, began, check_claim)
             starts.keep(spaces, folder, writer.study)
             if not writer.study.get("spaces"):
@@ -186,7 +204,7 @@ def finished(writer: RunWriter) -> Run | None:
     if not is_whole(workload.folder / "best"):
         note(f"{workload.folder / 'best'} is damaged, and is written anew.")
         return None
-    note("This search is finished. A higher --trials or --time extends it.")
+    note(f"{workload.folder} already holds this search, finished.")
     return run
 
 
@@ -216,13 +234,14 @@ def begin(writer: RunWriter, about: dict[str, Any]) -> None:
 
 def conclude(writer: RunWriter, about: dict[str, Any], pool: Pool) -> Run:
     """Once the trials have ended."""
-    from tune.execution.winner import score  # It imports Ray, which must wait until its environment is set.
+    from tune.execution.winner import score, store_runners_up  # It imports Ray, which must be set up first.
 
     workload, study, folder = writer.workload, writer.study, writer.workload.folder
     winner, plan = workload.bound(study.leaders[0]), stored_plan(study)
     note(f"Scoring the winner, trial {winner.trial}, on test")
     checkpoint = workload.checkpoint(winner)
     winner, test = score(pool, winner, checkpoint, plan.test_frames if plan else None)
+    store_runners_up(pool, workload, study.leaders[1 : 1 + _RUNNERS_UP])
     limits = {"trials": workload.trials, "seconds": workload.seconds}
     details = about | {
         "trials_ended": len(study.records) - len(study.unfinished()),

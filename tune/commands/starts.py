@@ -10,6 +10,7 @@ from amc.errors import UserError
 from amc.models import short_name
 from amc.models.classifier import GENERAL, Classifier
 from amc.models.fine_tuning import FINE_TUNING, check_unseen, fine_tuning_settings
+from amc.runs.run import INIT
 from amc.storage import Folder
 from tune.commands.earlier import found_by
 from tune.options import SearchOptions
@@ -17,8 +18,6 @@ from tune.spaces.space import Space
 from tune.study.proposer import Proposer
 from tune.study.study import Study
 
-INIT = "init"
-"""The folder of a run that has a copy of the weights. Its workers can reach that, and it never changes."""
 _NONE, _EARLIER = "none", "earlier"
 
 

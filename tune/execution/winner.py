@@ -1,17 +1,21 @@
 """A finished trial's weights and its test, whatever has become of its checkpoint or its worker."""
 
 import uuid
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
 from amc.errors import HungError, UserError, WorkerLostError
 from amc.evaluation.scoring import Predictions
+from amc.runs.leaders import calibrate, drop_leaders, write_leader
 from amc.runs.winner import score_on_test
 from amc.system.console import note
+from amc.system.hangs import excused
 from amc.training.checkpoint import Checkpoint
 from amc.training.report import Report
 from amc.workers.retries import Retries
 from tune.execution.pool import Pool
+from tune.execution.workload import Workload
 from tune.study.records import Record
 
 _ATTEMPTS = 5
@@ -38,6 +42,22 @@ def score(pool: Pool, record: Record, checkpoint: Checkpoint, frames: int | None
             if (hangs := hangs + 1) > 1:
                 raise UserError(f"The winner could not be scored. {error}") from None
     raise UserError("The winner could not be scored: its worker died each time, most likely for lack of memory.")
+
+
+def store_runners_up(pool: Pool, workload: Workload, records: Sequence[Record]) -> None:
+    """One that cannot be stored costs the search nothing."""
+    drop_leaders(workload.folder, kept=[record.trial for record in records])
+    for record in map(workload.bound, records):
+        checkpoint, member = workload.checkpoint(record), pool.any_worker()
+        try:
+            calibration = pool.answer(member, member.actor.call.remote(partial(calibrate, record.spec, checkpoint)))
+            with excused():
+                write_leader(workload.folder, record.trial, record.spec, checkpoint, workload.dataset, calibration)
+        except (UserError, RuntimeError) as error:
+            note(f"Trial {record.trial} is not stored as a model. {error}")
+            if isinstance(error, HungError):
+                pool.remove(member)
+                return
 
 
 def _retrain(pool: Pool, record: Record, checkpoint: Checkpoint) -> Report:

@@ -12,6 +12,7 @@ from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
 
+from amc.models import short_name
 from amc.runs.run import show
 from amc.runs.tables import TrialRecord
 from amc.system.console import console, note
@@ -70,7 +71,8 @@ class ProgressView:
 
 
 def _value(record: TrialRecord, name: str) -> str:
-    return show((record.row() | record.spec.config)[name])
+    value = (record.row() | record.spec.config)[name]
+    return show(short_name(value) if name == "model" else value)
 
 
 def _clock(seconds: float) -> str:
