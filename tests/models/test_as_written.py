@@ -173,6 +173,11 @@ def test_arguments_arrive_as_python_would_give_them(tmp_path):
     assert build(model, **stored).module.given == network.module.given and network.config.shift == 0
 
 
+def test_an_argument_may_be_named_as_a_column_of_the_trials_is(toy, tmp_path):
+    run = amc.train(write(tmp_path, arguments=", seed=7"), toy, tmp_path / "run", epochs=1)
+    assert (run.trials.seed[0], run.trials.net_seed[0], run.best.network.module.given["seed"]) == (0, 7, 7)
+
+
 def test_a_list_is_one_value_however_it_is_written(tmp_path):
     model = own.adopt(write(tmp_path, arguments=", sizes=(1, 2)"))
 

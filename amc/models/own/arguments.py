@@ -17,6 +17,8 @@ _SUPPLIED_IF_REQUIRED = {
     **dict.fromkeys(("seq_len", "seq_length", "signal_length", "frame_length", "input_length"), "length"),
     **dict.fromkeys(("num_class", "n_class", "nb_classes", "class_num", "num_labels"), "classes"),
 }
+_COLUMNS = {"seed", "epochs", "frames", "init", "model", "node", "parent"}
+"""Likely arguments, for which the table of trials has a column already."""
 _PLAIN = (bool, int, float, str)
 _LISTS = (list, tuple, Sequence)
 
@@ -109,7 +111,7 @@ class Constructor:
             if size := _SUPPLIED.get(name) or (required and _SUPPLIED_IF_REQUIRED.get(name)):
                 self._sizes[name] = size
             elif argument.kind not in (argument.VAR_KEYWORD, argument.VAR_POSITIONAL) and (kind := _kind(argument)):
-                if hasattr(OwnConfig, name) or name in OwnConfig.model_fields or name.startswith("_"):
+                if hasattr(OwnConfig, name) or name in {*OwnConfig.model_fields, *_COLUMNS} or name.startswith("_"):
                     name = f"net_{name}"
                 default = (
                     None if required else _listed(argument.default) if _is_list(argument.default) else argument.default
