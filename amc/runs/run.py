@@ -178,6 +178,8 @@ class Run:
     def describe(self) -> str:
         findings, folder = dict.fromkeys(self.findings(), screen.Weight.USUAL), screen.nearby(self.folder)
         findings |= dict.fromkeys(Run.findings(self), screen.Weight.VITAL)  # What a reader of the score must know.
+        after_init = self.summary.get("notes", ())[bool(self.summary.get("init")) :]
+        findings |= dict.fromkeys(after_init if self.finished else (), screen.Weight.USUAL)
         findings |= dict.fromkeys(sides.describe(self.summary)[:1], screen.Weight.KNOWN)
         ending = [f"Report: {folder}/report.html", f"Tables: pandas.read_parquet({f'{folder}/trials.parquet'!r})"]
         title = f"{self.title()}. {self.tally()}"

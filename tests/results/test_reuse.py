@@ -110,6 +110,12 @@ def test_a_finished_search_says_so_last(run, monkeypatch):
     assert "--time 0.1s is already spent" in spent.describe().splitlines()[-1]
 
 
+@pytest.mark.slow
+def test_a_time_that_is_spent_before_the_first_trial_is_said_last(toy, tmp_path):
+    run = search("gru", toy, tmp_path, time="0.001s", settings=SETTINGS, parallel=1)
+    assert run.describe().splitlines()[-1].startswith("--time 0.001s was already spent before a trial could start")
+
+
 words = st.text("abc ", min_size=1, max_size=300)
 
 

@@ -91,8 +91,8 @@ def _why_late(writer: RunWriter, options: SearchOptions, *, from_the_start: bool
     """Empty for a search that kept to its time."""
     if not (options.time and (from_the_start or writer.seconds > _OVERRUN * writer.workload.seconds)):
         return ""
-    when = "already spent before a trial could start" if from_the_start else "spent before there was a winner"
-    return f"--time {options.time} was {when}. The search has taken {writer.seconds:,.0f} s."
+    fate = "already spent before a trial could start" if from_the_start else "overrun to end with a tested winner"
+    return f"--time {options.time} was {fate}: it took {writer.seconds:,.0f} s."
 
 
 @contextmanager
