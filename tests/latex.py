@@ -16,7 +16,7 @@ def typeset(body, folder, layout="", package=None):
     options = {"cwd": folder, "capture_output": True, "text": True, "errors": "replace", "timeout": 100}
     done = subprocess.run(["pdflatex", "-interaction=nonstopmode", "-halt-on-error", "paper.tex"], **options)
     assert done.returncode == 0, done.stdout
-    assert re.findall(r"Overfull \\hbox.*|Float too large.*", done.stdout) == []
+    assert not (excess := re.findall(r"Overfull \\hbox.*|Float too large.*", done.stdout)), excess
     return subprocess.run(["pdftotext", "-layout", "paper.pdf", "-"], check=True, **options).stdout
 
 

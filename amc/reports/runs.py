@@ -10,7 +10,7 @@ from matplotlib.ticker import MaxNLocator
 from amc.data.splits import Band
 from amc.reports import scores
 from amc.reports.document import Document, Picture
-from amc.reports.plotting import OTHER, PAPER, WINNER, chart
+from amc.reports.plotting import OTHER, PAPER, WINNER, chart, log_if_wide
 from amc.reports.tables import Table
 from amc.runs.run import Run
 
@@ -47,7 +47,7 @@ def learning_curves(run: Run) -> Picture:
     if alike:
         axes.xaxis.set_major_locator(MaxNLocator(integer=True))
     else:
-        axes.set_xscale("log")
+        log_if_wide(axes, points.x)
     if axes.get_legend_handles_labels()[0]:
         axes.legend(frameon=False, loc="lower right")
     return Picture("learning_curves", "Learning curves", figure)

@@ -12,7 +12,7 @@ from matplotlib.ticker import PercentFormatter
 from amc.reports.document import Picture
 from amc.reports.plotting import colour, label, lines, panels
 from amc.reports.tables import Column, Table
-from amc.reports.text import for_matplotlib
+from amc.reports.text import for_matplotlib, shortened
 from amc.runs.run import HIGH_SNR, Run
 
 _BANDS = {
@@ -22,6 +22,8 @@ _BANDS = {
 }
 _FAULTS = {"carrier_offset": "carrier offset (cycles per sample)", "rate_error": "error of the rate"}
 _MOST_LABELS, _MOST_NUMBERED, _LONGEST_LABEL = 40, 26, 14
+_SIDE = 2.8
+"""Of a confusion matrix, in inches."""
 
 
 def accuracy_by_snr(tables: Mapping[str, pd.DataFrame]) -> list[Table | Picture]:
@@ -116,22 +118,28 @@ def _counts(rows: pd.DataFrame, classes: Sequence[str]) -> pd.DataFrame:
 
 
 def _confusion(shown: Mapping[str, pd.DataFrame]) -> Picture:
-    figure, grid = panels(len(shown), 2 if len(shown) == 4 else 3, (3.9, 4.05), left=0.95, below=0.95)
+    names = max(min(_LONGEST_LABEL, len(name)) for counts in shown.values() for name in counts.index)
+    margin = 0.4 + 0.085 * names
+    size = _SIDE + margin + 0.15, _SIDE + margin + 0.3
+    figure, grid = panels(len(shown), 2 if len(shown) == 4 else 3, size, left=margin, below=margin)
     for axes, (title, counts) in zip(grid, shown.items(), strict=True):
         classes, matrix = list(counts.index), counts.to_numpy()
         shares = matrix / np.maximum(matrix.sum(1, keepdims=True), 1)
         axes.imshow(shares, cmap="Blues", vmin=0, vmax=1, interpolation="none")
         axes.set(xticks=[], yticks=[])
         axes.set_title(for_matplotlib(title), fontsize=10)
-        cell_points = 200 / len(classes)
+        axes.set_xlabel("predicted", labelpad=(pad := 72 * (margin - 0.28)), fontsize=9)
+        axes.set_ylabel("true", labelpad=pad, fontsize=9)
+        cell_points = 72 * _SIDE / len(classes)
         for place, name in enumerate(classes if len(classes) <= _MOST_LABELS else ()):  # Ticks take far longer to draw.
-            short = name if len(name) <= _LONGEST_LABEL else f"{name[: _LONGEST_LABEL - 1]}…"
-            write = partial(axes.text, s=for_matplotlib(short) + "\N{NBSP}", ha="right", va="center")
-            write(-0.5, place, fontsize=(size := min(8, 0.85 * cell_points)))
-            write(place, len(classes) - 0.5, rotation=90, rotation_mode="anchor", fontsize=size)
+            write = partial(
+                axes.text, s=for_matplotlib(shortened(name, _LONGEST_LABEL)) + "\N{NBSP}", ha="right", va="center"
+            )
+            write(-0.5, place, fontsize=(points := min(8, 0.85 * cell_points)))
+            write(place, len(classes) - 0.5, rotation=90, rotation_mode="anchor", fontsize=points)
         for row, column in np.argwhere(shares > 0.005).tolist() if len(classes) <= _MOST_NUMBERED else ():
-            share, size = shares[row, column], min(10, 0.5 * cell_points)
+            share, points = shares[row, column], min(10, 0.5 * cell_points)
             shade = "white" if share > 0.55 else "black"
-            axes.text(column, row, f"{100 * share:.0f}", ha="center", va="center", color=shade, fontsize=size)
-    caption = "Rows are true classes and columns predicted ones. Shades and numbers are percentages of the row."
+            axes.text(column, row, f"{100 * share:.0f}", ha="center", va="center", color=shade, fontsize=points)
+    caption = "Shades and numbers are percentages of the true class."
     return Picture("confusion", "Confusion on test", figure, caption)

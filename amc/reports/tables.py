@@ -15,7 +15,7 @@ from amc.runs.run import show
 _WIDE_COLUMNS = 4
 _LAYOUTS = {"wide": (78, 22), "narrow": (50, 12)}
 """The characters of small type in the line of an `article` and in one of two columns, and how far text is wrapped."""
-_SHORTEST_HEAD = 7
+_SHORTEST_HEAD, _LONGEST_WORD = 7, 18
 _SIZES = {"small": 4, "footnotesize": 3, "scriptsize": 2}
 """Each with the points that pad a cell."""
 _THREE_DIGITS = ".3"
@@ -104,7 +104,8 @@ class Table:
                 bold[:, place] = numbers[:, place] == column.number(frame[column.name].agg(column.best))
         if self.best_in_row and len(rivals := [n for n, column in enumerate(columns) if column.format]) > 1:
             highest = frame[[columns[n].name for n in rivals]].max(axis=1).map(columns[rivals[0]].number)
-            bold[:, rivals] = numbers[:, rivals] == highest.to_numpy()[:, None]
+            leads = numbers[:, rivals] == highest.to_numpy()[:, None]
+            bold[:, rivals] = leads & (~leads & (numbers[:, rivals] != "")).any(axis=1, keepdims=True)
         cells = zip(*(column.cells(frame) for column in columns), strict=True)
         return [list(zip(row, map(bool, marks), strict=True)) for row, marks in zip(cells, bold, strict=True)]
 
@@ -127,7 +128,7 @@ class Table:
         return str(safe.rename(columns=for_spreadsheet).to_csv(index=False))
 
     def latex(self) -> str:
-        """It needs no package. TeX takes the first layout and size of type in which it fits the line."""
+        """It needs no package. TeX takes the first layout and size of type in which it fits the page."""
         layouts: dict[str, str] = {}
         for name, limits in _LAYOUTS.items():
             layouts.setdefault(self._layout(*limits), name)
@@ -137,9 +138,10 @@ class Table:
             f"% {' '.join(f'{self.title}. {self.caption}'.split())}",
             r"\begingroup",
             *(f"\\def\\amc{name}{{%\n{body}}}%" for body, name in layouts.items()),
-            r"\def\amcfit#1#2{\ifdim\wd0>\linewidth\sbox0{#1\tabcolsep#2\relax\amctable}\fi}%",
+            r"\def\amcfit#1#2{\ifnum0\ifdim\wd0>\linewidth1\fi\ifdim\dimexpr\ht0+\dp0>.9\textheight1\fi>0",
+            r"  \sbox0{#1\tabcolsep#2\relax\amctable}\fi}%",
             rf"{first}\sbox0{{\amctable}}{sizes}%",
-            *(f"{other}{sizes}%" for other in others),
+            *(rf"\ifdim\wd0>\linewidth{other}{sizes}\fi" for other in others),
             r"\amcfit\tiny{1.5pt}\usebox0\endgroup\ignorespaces",
         ]
         return "\n".join(lines) + "\n"
@@ -149,7 +151,8 @@ class Table:
         columns, rows = self._columns, self.rows()
         widths = [_width(column, [row[n][0] for row in rows]) for n, column in enumerate(columns)]
         texts = [n for n, column in enumerate(columns) if not self._numeric(column)]
-        while sum(widths) + len(widths) > line and (long := [n for n in texts if widths[n] > wrapped]):
+        least = {n: max(wrapped, _longest_word(columns[n].title, *(row[n][0] for row in rows))) for n in texts}
+        while sum(widths) + len(widths) > line and (long := [n for n in texts if widths[n] > least[n]]):
             widths[max(long, key=widths.__getitem__)] -= 1
         first, *more = (self._tabular(columns, rows, widths, each) for each in _blocks(widths, self.keys, line))
         body = "\\\\\n\\noalign{\\medskip}\n".join([first, *more])
@@ -177,7 +180,13 @@ class Table:
 
 def _width(column: Column, cells: list[str]) -> int:
     """In characters."""
-    return max(len(cell.replace(" ± ", "±")) for cell in [*cells, *column.title.split(), f"({column.unit})"])
+    width = max([_longest_word(column.title), *(len(cell.replace(" ± ", "±")) for cell in cells)])
+    return max([width, *map(len, _head_lines(column, width))])
+
+
+def _longest_word(*texts: str) -> int:
+    """Of those that are not to be broken."""
+    return min(_LONGEST_WORD, max((len(word) for text in texts for word in text.split()), default=0))
 
 
 def _head_lines(column: Column, width: int) -> list[str]:

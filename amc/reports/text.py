@@ -34,6 +34,10 @@ def for_spreadsheet(text: str) -> str:
     return f"'{text}" if re.match(r"\s*[=+\-@]|[\t\r]", text) else text
 
 
+def shortened(text: str, length: int) -> str:
+    return text if len(text) <= length else f"{text[: length - 1]}…"
+
+
 def for_matplotlib(text: str) -> str:
     """It would typeset what lies between dollar signs."""
     return text.replace("$", r"\$")

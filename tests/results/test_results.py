@@ -3,13 +3,17 @@
 import base64
 import re
 import shutil
+from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
+from drawing import check_legible
 from helpers import quick, table, toy_cells, write_pickle
 from hypothesis import given
 from hypothesis import strategies as st
+from latex import floats, typeset
 
 import amc
 from amc.data.splits import Split
@@ -18,7 +22,9 @@ from amc.reports.tables import Table
 from amc.runs.tables import unbeaten
 from tune import confirm, report, reproduce, search
 from tune.analysis.intervals import Estimate
+from tune.options import ReproduceOptions
 from tune.papers.leak import LeakySplit
+from tune.papers.reproduction import run_experiments
 
 SPACE = """
 [lagnet]
@@ -83,6 +89,11 @@ def test_runs_are_compared_even_while_one_is_running(auto, untrained, tmp_path):
     assert rows.test_accuracy[0] == pytest.approx(auto.summary["test_accuracy"]) and np.isnan(rows.test_accuracy[2])
     assert f"{100 * auto.summary['test_accuracy']:.1f}" in (tmp_path / "out/tables/comparison.tex").read_text()
     assert (tmp_path / "out/figures/accuracy_by_snr.pdf").read_bytes().startswith(b"%PDF")
+    alone = report(auto.folder.location, out=tmp_path / "alone")
+    check_legible(written.document, alone.document)
+    for layout in ("", "twocolumn"):
+        text = typeset(floats(tmp_path.glob("*/tables/*.tex")), tmp_path, layout)
+        assert "Latency" in text and not re.search("True|False|/", text)
     with pytest.raises(UserError, match="would overwrite"):
         report(running, out=running)
 
@@ -114,6 +125,7 @@ def test_confirm_retrains_on_fresh_seeds_and_tests_only_what_it_chose(auto, untr
     between = differences.iloc[-1]
     assert between.difference == pytest.approx(scores.test_accuracy[0] - scores.test_accuracy[2])
     assert not between.within_noise and "The first is better" in written.describe()
+    assert written.tables["accuracy_by_snr"].iloc[:, 1:].mean().tolist() == pytest.approx(scores.test_accuracy.tolist())
     assert confirm(*runs, seeds=3, finalists=2, out=tmp_path).tables["scores"].equals(scores)
 
 
@@ -138,6 +150,25 @@ def test_an_experiment_writes_its_tables_and_says_that_they_are_not_comparable(t
     before = (tmp_path / "study.journal").read_bytes()
     assert reproduce("fct-crossover", toy, tmp_path, **options).tables["results"].equals(written.tables["results"])
     assert (tmp_path / "study.journal").read_bytes() == before
+
+
+@pytest.mark.slow
+def test_experiments_share_their_arms_and_more_seeds_extend_them(toy, tmp_path):
+    settings = {"cnn_width": 4, "cnn_stacks": 2, "batch_size": 64}
+    options = ReproduceOptions(
+        experiment=["fct-crossover", "fct-baselines"], data=toy, out=tmp_path, epochs=1, settings=settings, parallel=1
+    )
+    once, twice = (run_experiments(replace(options, seeds=seeds)) for seeds in (1, 2))
+    assert list(table(tmp_path).seed) == [0] * 5 + [1] * 5
+    crossover, baselines = (each.tables["results"].set_index("arm") for each in twice)
+    assert crossover.accuracy["fct"] == baselines.accuracy["fct"] and (crossover.seeds == 2).all()
+    assert "differences" not in once[0].tables and len(twice[0].tables["differences"]) == 6
+    for written in twice:
+        shutil.rmtree(tmp_path / "runs", ignore_errors=True)
+        assert report(written.folder.location).describe() == written.describe()
+        assert "Accuracy" in typeset(floats(Path(written.folder.location).glob("tables/*.tex")), tmp_path, "twocolumn")
+    with pytest.raises(UserError, match="one at a time"):
+        run_experiments(replace(options, experiment=["fct-leak", "ctgnet-windows"]))
 
 
 def test_only_the_leak_experiment_has_a_split_that_leaks(toy):

@@ -4,17 +4,14 @@ from collections.abc import Mapping
 
 import numpy as np
 import pandas as pd
-from matplotlib.axes import Axes
-from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator, StrMethodFormatter
 
 from amc.reports.document import Picture
-from amc.reports.plotting import INK, OTHER, WINNER, colour, label, lines, panels
-from amc.reports.text import for_matplotlib
+from amc.reports.plotting import COLUMN, INK, OTHER, WINNER, colour, label, lines, log_if_wide, panels
+from amc.reports.text import for_matplotlib, shortened
 from amc.runs.run import Run, show
 from amc.runs.tables import unbeaten
 
-_MOST_CATEGORIES = 8
-_LOG_SPAN = 8
+_MOST_CATEGORIES, _LEVEL_CHARACTERS, _LONGEST_LEVEL = 6, 26, 10
 _ACCURACY = "validation accuracy"
 
 
@@ -33,7 +30,7 @@ def accuracy_against_cost(groups: Mapping[str, pd.DataFrame]) -> list[Picture]:
     groups = {name: rows[rows.status == "complete"] for name, rows in groups.items()}
     if not (groups := {name: rows for name, rows in groups.items() if len(rows)}):
         return []
-    figure, grid = panels(2, 2, (5.6, 3.8))
+    figure, grid = panels(2, 2, COLUMN)
     for axes, (cost, title) in zip(
         grid, {"parameters": "parameters", "latency_ms": "latency (ms)"}.items(), strict=True
     ):
@@ -45,7 +42,7 @@ def accuracy_against_cost(groups: Mapping[str, pd.DataFrame]) -> list[Picture]:
         known = pd.concat(groups.values()).dropna(subset=cost)
         front = known.iloc[unbeaten(known[cost].to_numpy(), known.val_accuracy.to_numpy())]
         axes.step(front[cost], front.val_accuracy, where="post", color=INK, linewidth=0.8, zorder=1)
-        _log_if_wide(axes, known[cost])
+        log_if_wide(axes, known[cost])
     if len(groups) > 1:
         grid[1].legend(dots, [for_matplotlib(name) for name in groups], fontsize=7, ncols=1 + len(groups) // 8)
     caption = "Complete trials, and the front that none of them beats. Latency is that of one frame on one CPU core."
@@ -56,25 +53,24 @@ def effects(trials: pd.DataFrame, names: list[str], title: str) -> list[Picture]
     trials = trials[trials.status.isin(["complete", "pruned"])]
     if not (names := [name for name in names if trials[name].nunique(dropna=False) > 1]):
         return []
-    figure, grid = panels(len(names), 5, (2.4, 2.1) if len(names) > 3 else (3.6, 3), left=0.55, below=0.5)
-    for axes, name in zip(grid, names, strict=True):
+    figure, grid = panels(len(names), 4, (2.5, 2.5) if len(names) > 3 else (3.6, 3), left=0.75, below=0.8)
+    for number, (axes, name) in enumerate(zip(grid, names, strict=True)):
         values = trials[name]
         if values.dtype.kind in "iuf" and values.nunique() > _MOST_CATEGORIES:
             places = values
-            _log_if_wide(axes, values)
+            log_if_wide(axes, values)
         else:
             places, levels = pd.factorize(values, sort=True, use_na_sentinel=False)
-            axes.set_xticks(range(len(levels)), [for_matplotlib(show(level, 2)) for level in levels])
+            texts = [for_matplotlib(shortened(show(level, 2), _LONGEST_LEVEL)) for level in levels]
+            crowded = len(texts) * (1 + max(map(len, texts))) > _LEVEL_CHARACTERS
+            axes.set_xticks(range(len(levels)), texts, **{"rotation": 45, "ha": "right"} if crowded else {})
             axes.set_xlim(-0.5, len(levels) - 0.5)
         for status, style in {"pruned": {"color": OTHER, "fillstyle": "none"}, "complete": {"color": WINNER}}.items():
             rows = (trials.status == status).to_numpy()
             axes.plot(places[rows], trials.val_accuracy[rows], "o", markersize=4, **style)  # type: ignore[arg-type]
-        label(axes, name, "")
-        axes.yaxis.set_major_locator(MaxNLocator(3))
+        label(axes, name, "" if number % 4 else _ACCURACY)
         axes.tick_params(labelsize=7)
-    caption = (
-        "Validation accuracy. Hollow trials were pruned: they stopped early, so compare them only with each other."
-    )
+    caption = "Hollow trials were pruned: they stopped early, so compare them only with each other."
     return [Picture("effects", title, figure, caption)]
 
 
@@ -83,7 +79,7 @@ def window_by_stride(trials: pd.DataFrame, score: str = "val_accuracy") -> list[
     if not {"window", "stride"} <= set(trials) or len(trials[["window", "stride"]].dropna().drop_duplicates()) < 2:
         return []
     best = trials[score].where(trials.status == "complete", -1).groupby([trials.window, trials.stride]).max().unstack()
-    figure, (axes,) = panels(1, 1, (5.6, 3.8))
+    figure, (axes,) = panels(1, 1, COLUMN)
     scores = best.where(best >= 0).to_numpy()
     low, high = np.ma.masked_invalid(scores).min(), np.ma.masked_invalid(scores).max()
     axes.imshow(np.ma.masked_invalid(scores), cmap="Blues", aspect="auto", origin="lower", interpolation="none")
@@ -100,7 +96,7 @@ def window_by_stride(trials: pd.DataFrame, score: str = "val_accuracy") -> list[
 
 def intervals(names: pd.Series, scores: pd.DataFrame) -> Picture:
     """`scores` has `test_accuracy`, `test_low` and `test_high`."""
-    left = 0.3 + 0.085 * max(map(len, names))
+    left = 0.3 + 0.1 * max(map(len, names))
     figure, (axes,) = panels(1, 1, (3.6 + left, 0.95 + 0.3 * len(scores)), left=left)
     margins = [scores.test_accuracy - scores.test_low, scores.test_high - scores.test_accuracy]
     axes.errorbar(100 * scores.test_accuracy, scores.index, xerr=100 * np.array(margins), fmt="o", color=WINNER)
@@ -108,13 +104,3 @@ def intervals(names: pd.Series, scores: pd.DataFrame) -> Picture:
     axes.set_ylim(len(scores) - 0.5, -0.5)
     label(axes, "test accuracy (%)", "", percent=False)
     return Picture("intervals", "Test accuracy, with 95% intervals", figure)
-
-
-def _log_if_wide(axes: Axes, values: pd.Series) -> None:
-    if len(values) and values.min() > 0 and values.max() > _LOG_SPAN * values.min():
-        axes.set_xscale("log")
-        axes.xaxis.set_major_locator(LogLocator(subs=(1, 3) if values.max() < 100 * values.min() else (1,)))
-        axes.xaxis.set_minor_locator(NullLocator())
-        axes.xaxis.set_major_formatter(StrMethodFormatter("{x:,.10g}"))
-    else:
-        axes.xaxis.set_major_locator(MaxNLocator(4))

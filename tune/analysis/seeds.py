@@ -19,7 +19,7 @@ from amc.runs.run import Run
 from tune.analysis.intervals import Estimate, Sample
 
 LEVEL = 0.95
-_MOST_PAIRS = 15
+_MOST_PAIRS = 10
 SCORES = (
     Column.percent("test_accuracy", "Accuracy", best="max", spread="test_std"),
     Column.percent("test_low", "Interval", up_to="test_high"),
@@ -28,8 +28,8 @@ SCORES = (
 _DIFFERENCES = (
     Column("first", "First"),
     Column("second", "Second"),
-    Column("difference", "Difference", "+.2f", "points", 100),
-    Column("low", "Interval", "+.2f", "points", 100, up_to="high"),
+    Column("difference", "Gap", "+.1f", "points", 100),
+    Column("low", "Interval", "+.1f", "points", 100, up_to="high"),
     Column("reading", "Better"),
 )
 
