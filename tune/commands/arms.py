@@ -17,6 +17,7 @@ from amc.runs.winner import write_winner
 from amc.storage import Folder
 from amc.system.console import note
 from amc.system.hangs import excused
+from tune.analysis.stored import STORED
 from tune.commands.joint import JointWriter
 from tune.execution import run_trials
 from tune.execution.capacity import measure_capacity
@@ -56,7 +57,9 @@ def train_arms(lists: Sequence[Arms], pool: Pool | None = None) -> list[tuple[Re
         for arms in lists:
             workload = arms.workload
             assert isinstance(workload.strategy, Fixed)
-            check_claim = stack.enter_context(claim(workload.folder, arms.identity, "runs", "tables", "figures"))
+            check_claim = stack.enter_context(
+                claim(workload.folder, arms.identity, "runs", "tables", "figures", STORED)
+            )
             writers.append(writer := RunWriter(workload, time.monotonic(), check_claim))
             study, missing = writer.study, workload.strategy.missing(writer.study)
             if missing or study.unfinished() or arms.untested(_records(writer)):

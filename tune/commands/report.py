@@ -7,7 +7,7 @@ from pathlib import Path
 from amc.data.prepare import Location
 from amc.errors import UserError
 from amc.reports.document import Document, Written
-from amc.runs.run import Run
+from amc.runs.run import ABOUT, Run
 from amc.storage import Folder, file_name
 from tune.analysis import comparison, experiment
 from tune.analysis.report import comparison_report, search_report
@@ -19,7 +19,7 @@ _MARK = "report.json"
 
 def report(*runs: Location, out: Location | None = None) -> Written:
     """Write report.html, figures/ as PDF, and tables/ as CSV and LaTeX. The runs may be unfinished."""
-    if len(runs) == 1 and (source := Folder.at(runs[0])).has(STORED):
+    if len(runs) == 1 and (source := Folder.at(runs[0])).has(STORED) and not source.has(ABOUT):
         return rebuild(source, Folder.at(out) if out else source)
     named = named_runs(runs, unfinished=True)
     first = next(iter(named.values()))
