@@ -13,6 +13,7 @@ from latex import floats, typeset
 import amc
 from amc.data.splits import Split
 from amc.errors import UserError
+from amc.models import own
 from amc.storage import Folder
 from amc.training.report import Evaluation
 from tune import compare, confirm, report
@@ -20,6 +21,7 @@ from tune.commands.joint import JointWriter
 from tune.execution.workload import Workload
 from tune.execution.writer import RunWriter
 from tune.options import Parallel
+from tune.spaces.cost import Shape, operations
 from tune.strategies.base import Situation
 from tune.strategies.fixed import Fixed
 from tune.strategies.pruning import Pruner
@@ -28,6 +30,16 @@ from tune.study.records import Record
 MINE = f"{Path(__file__).parents[2] / 'examples/my_model.py'}:MyNet"
 SMALL = {"width": 8, "batch_size": 48}
 LABEL = r"Ours_1 & $π$ \input{x} 5%"
+ATTENTION = """
+from torch import nn
+class Net(nn.Module):
+    def __init__(self, classes):
+        super().__init__()
+        self.layers = nn.Sequential(nn.Linear(2, 8), nn.TransformerEncoderLayer(8, 2, 16, batch_first=True))
+        self.head = nn.Linear(8, classes)
+    def forward(self, iq):
+        return self.head(self.layers(iq.transpose(1, 2)).mean(1))
+"""
 
 
 @pytest.fixture(scope="module")
@@ -123,6 +135,12 @@ def test_under_a_time_the_searches_take_turns(toy, tmp_path):
     first, second = (tmp_path / "runs" / name for name in ("ltransformer", "my_model.py_MyNet"))
     assert (first / "summary.json").stat().st_mtime <= (second / "about.json").stat().st_mtime
     assert "up to 2 trials or 20 seconds" in written.document.method[0]
+
+
+def test_flops_include_the_transformer_layers_that_torch_fuses(tmp_path):
+    (tmp_path / "net.py").write_text(ATTENTION)
+    multiply_adds = 32 * (2 * 8 + 4 * 8 * 8 + 2 * 32 * 8 + 2 * 8 * 16) + 8 * 3
+    assert operations(Shape.of(own.adopt(f"{tmp_path}/net.py:Net"), {}, 32, 3)) == 2 * multiply_adds
 
 
 def test_joint_trials_take_turns_and_are_pruned_only_by_their_own_run(toy, tmp_path):

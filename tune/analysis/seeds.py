@@ -65,13 +65,14 @@ class Tested:
 
     def times(self) -> dict[str, float]:
         """Of one training, and of one step, with the device to itself."""
-        each = (
-            run.summary.get("alone")
-            or {"seconds": run.trials.seconds[0], "seconds_per_step": run.history.seconds_per_step.median()}
-            for run in self.runs
-        )
-        means = pd.DataFrame(each, dtype=float).mean()
+        means = pd.DataFrame([run.summary.get("alone") or _clocked(run) for run in self.runs], dtype=float).mean()
         return {"training_seconds": means.seconds, "seconds_per_step": means.seconds_per_step}
+
+
+def _clocked(run: Run) -> dict[str, float]:
+    """From the median epoch, since a process's first training also pays for its warming up."""
+    epochs = np.diff(run.history.seconds, prepend=0)
+    return {"seconds": len(epochs) * np.median(epochs), "seconds_per_step": run.history.seconds_per_step.median()}
 
 
 def caption(seeds: int) -> str:

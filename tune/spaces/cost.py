@@ -94,9 +94,9 @@ def operations(shape: Shape) -> float:
         return min(2 * parameters(shape), 1e15)
     try:
         network = shape.build()
-        # The counter does not know oneDNN's LSTM.
+        # The counter knows neither oneDNN's LSTM nor the fused Transformer layer that runs without gradients.
         with (
-            torch.no_grad(),
+            torch.enable_grad(),
             torch.backends.mkldnn.flags(False, None, None, None),
             FlopCounterMode(display=False) as counter,
         ):
