@@ -63,7 +63,7 @@ def effects(trials: pd.DataFrame, names: list[str], title: str) -> list[Picture]
             places, levels = pd.factorize(values, sort=True, use_na_sentinel=False)
             texts = [for_matplotlib(shortened(show(level, 2), _LONGEST_LEVEL)) for level in levels]
             crowded = len(texts) * (1 + max(map(len, texts))) > _LEVEL_CHARACTERS
-            axes.set_xticks(range(len(levels)), texts, **{"rotation": 45, "ha": "right"} if crowded else {})
+            axes.set_xticks(range(len(levels)), texts, rotation=45 * crowded, ha="right" if crowded else "center")
             axes.set_xlim(-0.5, len(levels) - 0.5)
         for status, style in {"pruned": {"color": OTHER, "fillstyle": "none"}, "complete": {"color": WINNER}}.items():
             rows = (trials.status == status).to_numpy()
