@@ -1,8 +1,6 @@
 """From the command line to options, and from errors to exit codes. It imports nothing heavy."""
 
-import atexit
 import errno
-import gc
 import os
 import shlex
 import sys
@@ -73,7 +71,6 @@ def _setting(word: str) -> tuple[str, str]:
 def run(main: Callable[[], None]) -> NoReturn:
     """Exit 2 for a mistake of the user's and 130 for an interruption, without a traceback."""
     sys.stdout, sys.stderr = Expendable(sys.stdout), Expendable(sys.stderr)
-    atexit.register(gc.freeze)  # Collecting torch's objects would hold up the exit by half a second.
     enforce_ending(_leave)
     interrupted = interruption()
     try:
