@@ -44,7 +44,7 @@ class Net(nn.Module):
 BRIEF = Patience(idle=0.3, busy=1.2, excused=2.4, starting=1)
 
 
-def own_model(folder, default="well", rehearsed=3):
+def own_model(folder, default="well", rehearsed=5):
     (folder / "net.py").write_text(MODEL.format(default=default, rehearsed=rehearsed, mark=folder / "hangs"))
     return f"{folder / 'net.py'}:Net"
 
