@@ -3,6 +3,7 @@
 import heapq
 import math
 from collections import Counter
+from dataclasses import replace
 
 import pytest
 
@@ -137,3 +138,14 @@ def test_a_timed_search_that_is_extended_by_trials_keeps_their_lengths(toy, stud
     simulate(strategy_for("auto", toy), study, trials=before + 12, capacity=Capacity(device="", lanes=1))
     assert len(study.records) == before + 12
     assert max(r.seconds for r in study.records[before:]) <= 1.5 * max(r.seconds for r in study.records[:before])
+
+
+def test_impairments_get_a_medium_trial_though_they_trail_in_a_short_one(toy, study, monkeypatch):
+    def evaluate(number, evaluation, record=study.evaluate):
+        trial = study.records[number]
+        change = (0.03 if trial.rung else -0.03) * bool(trial.spec.config["clock_offset"])
+        record(number, replace(evaluation, val_accuracy=evaluation.val_accuracy + change))
+
+    monkeypatch.setattr(study, "evaluate", evaluate)
+    simulate(strategy_for("auto", toy, time=600), study, seconds=600)
+    assert next(record for record in study.records if record.rung == 2).spec.config["clock_offset"]

@@ -10,6 +10,7 @@ from dataclasses import replace
 from itertools import chain
 
 from amc.errors import UserError
+from amc.models.base import IMPAIRMENTS
 from tune.options import SearchOptions
 from tune.strategies.base import Situation, Strategy, proposal
 from tune.strategies.budget import Plan
@@ -72,9 +73,10 @@ class Promotions(Strategy):
         if long_ones < max(1, situation.slots // 2):
             if finalist and finalist.rung == LONG and rungs.granted(LONG, situation)[1] > rungs.allowances[LONG]:
                 return trial(LONG, finalist)
-            if parent := _promotable(study, rungs, 1, at_least=int(rungs.timed and situation.slots > 1)):
+            contested = any(study.records[number].rung == 1 for number in study.unfinished())
+            if parent := _promotable(study, rungs, 1, int(rungs.timed and situation.slots > 1 and not contested)):
                 return trial(LONG, parent)
-        if parent := _promotable(study, rungs, 0, at_least=int(rungs.timed)):
+        if parent := _promotable(study, rungs, 0, at_least=int(rungs.timed)) or _late_bloomer(study, rungs):
             return trial(1, parent)
         return trial(0) or (finalist and trial(LONG, finalist))
 
@@ -91,6 +93,17 @@ def _continuable(study: Study, rungs: Rungs) -> list[Record]:
     best = {record.rung: record.val_accuracy for record in reversed(study.leaders)}
     near = (r for r in study.leaders if r.rung is not None and r.val_accuracy > best[r.rung] - _HOPELESS)
     return [record for record in near if record.trial not in parents and rungs.has_room(record)]
+
+
+def _late_bloomer(study: Study, rungs: Rungs) -> Record | None:
+    """The best short trial with impairments, until one has gone on. They pay only in longer trainings."""
+
+    def impaired(record: Record) -> bool:
+        return record.spec.config["augment"] and any(record.spec.config[name] for name in IMPAIRMENTS)
+
+    if not rungs.timed or any(record.rung and impaired(record) for record in study.records):
+        return None
+    return next((record for record in _continuable(study, rungs) if record.rung == 0 and impaired(record)), None)
 
 
 def _promotable(study: Study, rungs: Rungs, rung: int, at_least: int) -> Record | None:
