@@ -1,6 +1,8 @@
 """From the command line to options, and from errors to exit codes. It imports nothing heavy."""
 
+import atexit
 import errno
+import gc
 import os
 import shlex
 import sys
@@ -71,6 +73,8 @@ def _setting(word: str) -> tuple[str, str]:
 def run(main: Callable[[], None]) -> NoReturn:
     """Exit 2 for a mistake of the user's and 130 for an interruption, without a traceback."""
     sys.stdout, sys.stderr = Expendable(sys.stdout), Expendable(sys.stderr)
+    # Collecting torch's objects holds up the exit by half a second. Triton would report them as leaks.
+    atexit.register(lambda: "triton" in sys.modules or gc.freeze())
     enforce_ending(_leave)
     interrupted = interruption()
     try:
