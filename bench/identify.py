@@ -1,4 +1,4 @@
-"""How well and how fast `amc identify` works: `python -m bench.identify scenes|captures|speed|example`."""
+"""How well and how fast `amc identify` works: `python -m bench.identify scenes|unknown|captures|speed|example`."""
 
 import subprocess
 import sys
@@ -40,6 +40,24 @@ def scenes(count: int = 300, first: int = 10_000) -> None:
         sizes = [2**power for power in range(13, 23)] * 4
         false = sum(len(_found(noise(rng, size, kind))) for size in sizes)
         print(f"{false} false signals in {sum(sizes):,} samples of {kind} noise.")
+
+
+def unknown(model: str, *unseen: str) -> None:
+    """For a model from `python -m amc.pretrain --without` those classes. Only signals that are found count."""
+    rows = []
+    with tempfile.TemporaryDirectory() as folder:
+        truths = {}
+        for seed in range(20_000, 20_300):
+            capture, truths[f"{seed}.cf32"] = scene(seed)
+            capture.tofile(f"{folder}/{seed}.cf32")
+        for row in amc.identify(folder, model=model).itertuples():
+            bursts = np.array([[row.start, row.start + row.samples]])
+            found = Signal(bursts=bursts, centre=row.centre, bandwidth=row.bandwidth, power=1, noise=1)
+            rows += [(truth.name, row.predicted) for truth in truths[row.recording] if truth.matches(found)]
+    table = pd.DataFrame(rows, columns=["true", "predicted"])
+    called, new = table.predicted == "unknown", table.true.isin(unseen)
+    print(called[new].groupby(table.true).agg(["sum", "size"]).to_string())
+    print(f"Unknown: {called[new].mean():.1%} of {new.sum()} unseen signals, {called[~new].mean():.1%} of the others.")
 
 
 def captures(folder: str, model: str = "general") -> None:
@@ -92,7 +110,7 @@ def speed(*megabytes: str) -> None:
 
 
 if __name__ == "__main__":
-    works = {work.__name__: work for work in (scenes, captures, speed, example)}
+    works = {work.__name__: work for work in (scenes, unknown, captures, speed, example)}
     parser = ArgumentParser(description=__doc__)
     parser.add_argument("work", choices=works)
     parser.add_argument("arguments", nargs="*")

@@ -1,20 +1,17 @@
 """Synthetic captures whose signals are known, for the benchmark of `identify` and for its tests."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 from scipy import fft
 
-from amc.data.synth.general import CLASSES, IMPAIRMENTS, make_batch
-from amc.dsp.draws import Range
+from amc.data.synth.general import CLASSES
+from amc.data.synth.general.placing import transmission, white_noise
 from amc.dsp.front_end.signal import Signal, wrapped
 
 SIGNALS = tuple(name for name in CLASSES if name != "NOISE")
 NOISES = ("white", "sloping", "filtered", "spike")
-_CHANNEL = replace(
-    IMPAIRMENTS, carrier_offset=None, filter_width=None, iq_imbalance=None, dc_offset=None, clipping=None
-)
 _GUARD = 0.02
 
 
@@ -36,7 +33,7 @@ class Placed:
 
 def noise(rng: np.random.Generator, samples: int, kind: str = "white") -> np.ndarray:
     """Of unit power where its spectrum is flat."""
-    x, frequency = rng.standard_normal((samples, 2), np.float32).view(np.complex64)[:, 0] / 2**0.5, fft.fftfreq(samples)
+    x, frequency = white_noise(rng, samples), fft.fftfreq(samples)
     if kind == "spike":
         return (x + 3 + 1j + np.cumsum(x[::-1]) * 1e-3).astype(np.complex64)
     gains = {
@@ -49,12 +46,8 @@ def noise(rng: np.random.Generator, samples: int, kind: str = "white") -> np.nda
 
 def placed(rng: np.random.Generator, capture: np.ndarray, signal: Placed) -> None:
     """Add it to a capture whose noise has unit power."""
-    widths, seed = [Range(signal.bandwidth, signal.bandwidth)], int(rng.integers(2**32))
-    options = {"classes": [signal.name], "snrs": [np.inf], "bandwidths": widths, "impairments": _CHANNEL}
-    ((i, q),) = make_batch(1, seed, length=signal.samples, **options).iq  # type: ignore[arg-type]
-    carrier = np.exp(2j * np.pi * signal.centre * np.arange(signal.samples))
-    gain = (10 ** (signal.snr / 10) * signal.bandwidth) ** 0.5
-    capture[signal.start : signal.start + signal.samples] += gain * (i + 1j * q) * carrier
+    sent = transmission(rng, signal.name, signal.samples, signal.centre, signal.bandwidth, signal.snr)
+    capture[signal.start : signal.start + signal.samples] += sent
 
 
 def scene(seed: int, samples: int = 2**16, classes: Sequence[str] = SIGNALS) -> tuple[np.ndarray, list[Placed]]:

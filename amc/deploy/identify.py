@@ -1,12 +1,14 @@
 """`amc identify`: from captures to a table with a row for each signal."""
 
 import tempfile
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import ExitStack
+from functools import partial
 from itertools import islice, pairwise
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import pyarrow as pa
 import torch
 
@@ -14,13 +16,14 @@ from amc.data.formats.captures.finder import find_recordings
 from amc.data.formats.captures.recording import Recording
 from amc.data.options import Reading
 from amc.deploy.annotations import annotation, new_recordings
-from amc.deploy.naming import frames_of, names
+from amc.deploy.naming import Name, frames_of, names
+from amc.deploy.novelty import Exemplars
 from amc.deploy.predictor import Predictor
 from amc.deploy.tables import on_disk, table_file, writing
 from amc.dsp.front_end.feeding import STEPS, parse_steps
 from amc.dsp.front_end.finding import FEWEST_SAMPLES, find_signals
 from amc.errors import UserError
-from amc.models.classifier import Classifier
+from amc.models.classifier import Classifier, model_folder
 from amc.options import IdentifyOptions
 from amc.storage import replacing
 from amc.system.console import note, progress
@@ -66,8 +69,9 @@ def signal_table(options: IdentifyOptions) -> pa.Table:
         _check_lengths(found)
         several = source.is_dir() or len(found) > 1
         annotated = new_recordings(found, on_disk(options.annotations), several) if options.annotations else {}
-        classifier = Classifier.load(options.model, options.code)
+        classifier = Classifier.load((folder := model_folder(options.model)).location, options.code)
         predictor = Predictor(classifier, local_device(options.device), torch.get_num_threads())
+        naming = partial(names, predictor, classifier=classifier, exemplars=Exemplars.load(folder))
         steps = STEPS if classifier.feeding.steps is None else classifier.feeding.steps or ("gate",)
         if options.front_end is not None:
             steps = parse_steps(options.front_end)
@@ -76,7 +80,7 @@ def signal_table(options: IdentifyOptions) -> pa.Table:
         advance = stack.enter_context(progress("Identifying", total)) if total > _QUIET else lambda _: None
         for each in found:
             batches = []
-            for rows in _rows(each, classifier, predictor, steps):
+            for rows in _rows(each, classifier, naming, steps):
                 batches.append(pa.Table.from_pylist(rows, _SCHEMA))
                 advance(done + rows[-1]["start"] + rows[-1]["samples"])
             done += each.edges[-1]
@@ -124,7 +128,10 @@ def _check_lengths(found: list[Recording]) -> None:
 
 
 def _rows(
-    recording: Recording, classifier: Classifier, predictor: Predictor, steps: Collection[str]
+    recording: Recording,
+    classifier: Classifier,
+    naming: Callable[[list[np.ndarray]], list[Name]],
+    steps: Collection[str],
 ) -> Iterator[list[Row]]:
     read, rate = recording.finite(), recording.sample_rate
     for start, stop in pairwise(recording.edges):
@@ -136,7 +143,7 @@ def _rows(
                 | {"centre": signal.centre, "bandwidth": signal.bandwidth, "snr": signal.snr}
                 | ({"centre_hz": tuned + rate * signal.centre, "bandwidth_hz": rate * signal.bandwidth} if rate else {})
                 | name._asdict()
-                for signal, name in zip(batch, names(predictor, frames, classifier), strict=True)
+                for signal, name in zip(batch, naming(frames), strict=True)
             ]
 
 

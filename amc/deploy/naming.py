@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from amc.data.synth.general.classes import FAMILIES
+from amc.deploy.novelty import Exemplars, signature
 from amc.deploy.predictor import Predictor
 from amc.dsp.front_end.feeding import Feeding
 from amc.dsp.front_end.signal import Read, Signal
@@ -58,16 +59,21 @@ def _repeated(tuned: Tuned, start: int, stop: int, length: int) -> np.ndarray:
     return np.stack([samples.real, samples.imag]).astype(np.float32)
 
 
-def names(predictor: Predictor, frames: Sequence[np.ndarray], classifier: Classifier) -> list[Name]:
+def names(
+    predictor: Predictor, frames: Sequence[np.ndarray], classifier: Classifier, exemplars: Exemplars | None
+) -> list[Name]:
     """For each signal's frames. Among the general set's classes, the family is chosen first."""
-    chances = predictor.probabilities(np.concatenate(frames))
+    chances = np.split(predictor.probabilities(np.concatenate(frames)), np.cumsum(list(map(len, frames)))[:-1])
+    strange = exemplars.unknown(np.stack(list(map(signature, chances)))) if exemplars else [False] * len(frames)
     classes, found = classifier.classes, []
     families = [FAMILIES[name] for name in classes] if set(classes) == FAMILIES.keys() else None
     kin = np.equal.outer(families or classes, families or classes)
-    for own in np.split(chances, np.cumsum([len(each) for each in frames[:-1]], dtype=int)):
+    for own, new in zip(chances, strange, strict=True):
         mean = own.mean(0)
         best = int(np.lexsort((mean, (together := kin @ mean).round(6)))[-1])
-        predicted = classes[best] if together[best] >= _SURE else UNKNOWN
+        # Many waveforms are as random as noise, so that class names no signal.
+        noise = families and classes[best] == "NOISE"
+        predicted = UNKNOWN if new or noise or together[best] < _SURE else classes[best]
         family = (families[best], float(together[best])) if families else (None, None)
         found.append(Name(predicted, float(mean[best]), *family))
     return found

@@ -51,7 +51,7 @@ def test_it_scores_a_dataset_by_name(tmp_path):
 
 @pytest.mark.slow
 def test_its_command_stores_a_model_like_it(tmp_path):
-    Pretrain(out=tmp_path, steps=1, scored=43).run()
+    Pretrain(out=tmp_path, steps=1, scored=43, exemplars=1).run()
     made, shipped = Classifier.load(tmp_path), Classifier.load("general")
     assert (made.config, made.length, made.classes) == (shipped.config, shipped.length, shipped.classes)
     assert shipped.trained_on == made.trained_on | {"frames": Pretrain(out="").steps * made.config.batch_size}

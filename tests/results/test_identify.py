@@ -8,7 +8,9 @@ import soundfile
 from helpers import TINY, run, summary_of
 
 import amc
+from amc.deploy.novelty import Exemplars
 from amc.errors import UserError
+from amc.storage import Folder
 from bench.identify import example
 from bench.scenes import noise
 
@@ -79,3 +81,14 @@ def test_impaired_validation_frames_are_the_same_for_any_batch_size(feed, monkey
         seen.append(np.concatenate(list(validation.Validation(classifier, feed, ids, bfloat16=False).batches())))
     np.testing.assert_array_equal(*seen)
     assert 0.1 < np.mean((seen[0] - feed.dataset.frames(ids)) ** 2) / np.mean(seen[0] ** 2) < 2
+
+
+def test_signals_that_lie_where_no_exemplar_does_are_unknown_and_few_others(tmp_path):
+    rng, labels = np.random.default_rng(0), np.arange(2000) % 4
+    centres, spreads = 8 * np.eye(6), np.array([0.5, 0.5, 1, 1])
+    known, fresh = centres[labels] + spreads[labels, None] * rng.normal(size=(2, 2000, 6))
+    Exemplars.fit(known, labels).save(Folder.at(tmp_path))
+    stored = Exemplars.load(Folder.at(tmp_path))
+    assert 0.02 < stored.unknown(fresh).mean() < 0.06
+    assert stored.unknown(centres[:2].mean(0) + 0.5 * rng.normal(size=(200, 6))).mean() > 0.95
+    assert Exemplars.load(Folder.at(tmp_path / "other")) is None

@@ -9,6 +9,8 @@ from amc.data.synth.general.request import Request
 from amc.data.synth.modulators import Real, frequency_modulate, gaussian_filter
 
 _LONGEST_PULSE = 240
+_PULLED = 0.4
+"""The share of OOK transmitters whose frequency moves during a pulse."""
 
 
 def pulsed_ook(request: Request) -> Complex:
@@ -23,9 +25,21 @@ def pulsed_ook(request: Request) -> Complex:
     # The time spent on so far is piecewise linear, and its differences are the mean of each sample.
     on_so_far = np.cumsum((durations * (1, 0)).reshape(len(request), -1), 1)
     borders = np.arange(request.samples + 1)
-    envelope = np.diff([np.interp(borders, *row) for row in zip(edges, on_so_far, strict=True)]).astype(np.float32)
+    envelope: Real = np.diff([np.interp(borders, *row) for row in zip(edges, on_so_far, strict=True)]).astype(
+        np.float32
+    )
     envelope = gaussian_filter(envelope, request.log_uniform(1, 30) / unit)
-    return envelope + request.chance(0.2) * request.uniform(0, 0.1) + 0j  # Some transmitters leak when off.
+    leak = request.chance(0.2) * request.uniform(0, 0.1)  # Some transmitters are never quite off.
+    return (envelope + leak) * _pulled(request, edges[:, 1::2], unit)
+
+
+def _pulled(request: Request, starts: Real, unit: Real) -> Complex:
+    """The carrier of an oscillator that is switched on at each of `starts`, and takes a while to settle."""
+    time = request.time
+    since = np.stack([time - row[np.searchsorted(row, time).clip(1) - 1] for row in starts]).clip(0).astype(np.float32)
+    pull = request.chance(_PULLED) * request.sign() * request.bandwidth * request.log_uniform(0.1, 3)
+    settling = unit * request.log_uniform(0.02, 2)
+    return frequency_modulate(2 * np.pi * pull.clip(-0.3, 0.3) * (np.exp(-(since / settling).clip(max=20)) - 0.25))
 
 
 def _line_code(request: Request, pulses: int) -> tuple[Real, Real]:
