@@ -73,6 +73,7 @@ def _setting(word: str) -> tuple[str, str]:
 def run(main: Callable[[], None]) -> NoReturn:
     """Exit 2 for a mistake of the user's and 130 for an interruption, without a traceback."""
     sys.stdout, sys.stderr = Expendable(sys.stdout), Expendable(sys.stderr)
+    gc.set_threshold(50_000)  # By default, collections take a tenth of the time of the imports.
     # Collecting torch's objects holds up the exit by half a second. Triton would report them as leaks.
     atexit.register(lambda: "triton" in sys.modules or gc.freeze())
     enforce_ending(_leave)

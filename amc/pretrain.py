@@ -118,7 +118,7 @@ class Pretrain(Options):
                 sent = transmission(rng, name, int(samples), rng.uniform(-0.5, 0.5), bandwidth, rng.uniform(0, 50))
                 capture = (np.pad(sent, _SILENCE) + white_noise(rng, len(sent) + 2 * _SILENCE)).astype(np.complex64)
                 if len(frames := _strongest(capture, classifier)):
-                    signatures.append(signature(predictor.probabilities(frames[::2])))  # Frames overlap by half.
+                    signatures.append(signature(predictor.probabilities(frames)))
                     labels.append(name)
                 advance(number + 1)
         return Exemplars.fit(np.stack(signatures), np.array(labels))

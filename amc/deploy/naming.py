@@ -16,10 +16,12 @@ from amc.dsp.front_end.tuning import Tuned
 from amc.models.classifier import Classifier
 
 UNKNOWN = "unknown"
-_SAMPLES = 2**14
+_SAMPLES = 2**13
 """The most of a signal, once it is resampled, that is classified."""
 _SURE = 0.3
 """A signal is unknown if no family, or no class where there are none, is this likely."""
+_CERTAIN = 0.9
+"""A class that is this likely is named even far from its exemplars: real transmitters have quirks that those lack."""
 _STRETCHED = 2
 """A short signal is resampled to no less than this fraction of a model's bandwidth, and then repeated."""
 
@@ -47,7 +49,7 @@ def frames_of(signal: Signal, read: Read, feeding: Feeding, steps: Collection[st
     if sizes.max() < length:
         longest = parts[np.argsort(-sizes)[:most]]
         return np.stack([_repeated(tuned, a, b, length) for a, b in longest if 2 * (b - a) >= sizes.max()])
-    # Frames overlap by half, and are spread evenly over all parts that can hold one.
+    # Frames overlap by half at most, and are spread evenly over all parts that can hold one.
     counts = np.where(sizes >= length, (sizes - length) // (length // 2) + 1, 0)
     chosen = np.linspace(0, counts.sum() - 1, min(most, counts.sum())).astype(int)
     part = np.searchsorted(counts.cumsum(), chosen, "right")
@@ -73,7 +75,7 @@ def names(
         best = int(np.lexsort((mean, (together := kin @ mean).round(6)))[-1])
         # Many waveforms are as random as noise, so that class names no signal.
         noise = families and classes[best] == "NOISE"
-        predicted = UNKNOWN if new or noise or together[best] < _SURE else classes[best]
+        predicted = UNKNOWN if (new and mean[best] < _CERTAIN) or noise or together[best] < _SURE else classes[best]
         family = (families[best], float(together[best])) if families else (None, None)
         found.append(Name(predicted, float(mean[best]), *family))
     return found

@@ -20,7 +20,7 @@ _FILE = "model.exemplars"
 _NEIGHBOURS = 10
 _DENSITY_POWER = 0.6
 _SHRINKAGE = 0.1
-_KNOWN = 0.96
+_KNOWN = 0.965
 """The share of the exemplars that the others would take for known."""
 
 
