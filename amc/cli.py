@@ -75,7 +75,7 @@ def run(main: Callable[[], None]) -> NoReturn:
     sys.stdout, sys.stderr = Expendable(sys.stdout), Expendable(sys.stderr)
     gc.set_threshold(50_000)  # By default, collections take a tenth of the time of the imports.
     # Collecting torch's objects holds up the exit by half a second. Triton would report them as leaks.
-    atexit.register(lambda: "triton" in sys.modules or gc.freeze())
+    atexit.register(lambda: None if "triton" in sys.modules else gc.freeze())
     enforce_ending(_leave)
     interrupted = interruption()
     try:

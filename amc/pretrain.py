@@ -154,7 +154,8 @@ class Pretrain(Options):
 
     def _frames(self, frames: int, kind: str, *seed: int) -> Labelled:
         classes = [name for name in _KINDS[kind].get("classes", CLASSES) if name not in self.without]
-        return make_batch(frames, (self.seed, *seed), **_KINDS[kind] | {"classes": classes})
+        options: dict[str, Any] = _KINDS[kind] | {"classes": classes}
+        return make_batch(frames, (self.seed, *seed), **options)
 
     def rounds(self, number: int) -> dict[str, Labelled]:
         """The frames of each kind for that stretch of the training."""
