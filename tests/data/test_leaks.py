@@ -127,3 +127,16 @@ def test_a_file_that_is_partly_zeroed_is_named(tmp_path, file):
     (path / file).write_bytes(content)
     with pytest.raises(UserError, match=f"{file} is missing or damaged"):
         amc.open_dataset(path)
+
+
+@settings(few, max_examples=3)
+@given(seeds)
+def test_overlapping_frames_of_heavily_oversampled_signals_stay_on_one_side(tmp_path_factory, seed):
+    rng, rows, origins = np.random.default_rng(seed), [], []
+    for origin in range(60):
+        band = abs(np.fft.fftfreq(1024)) < rng.uniform(0.01, 0.04)
+        signal = np.fft.ifft(np.fft.fft(noisy(rng, np.zeros(1024), 0)) * band)
+        rows += [(signal[start : start + 128], "ab"[origin % 2], 10) for start in range(0, 740, 37)]
+        origins += [origin] * 20
+    rows, origins = shuffled(rng, rows, origins)
+    assert_together(sides_of(dataset_of(tmp_path_factory.mktemp("set"), rows), Split(seed=seed)), origins)
