@@ -5,7 +5,7 @@ from fractions import Fraction
 import numpy as np
 import pytest
 from helpers import quick
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from amc.dsp.front_end import finding
@@ -35,9 +35,10 @@ def with_signals(*signals, seed=0, samples=SAMPLES):
     return capture
 
 
-@settings(quick, max_examples=12)
-@given(st.floats(-0.5, 0.5), st.floats(0.03, 0.4), st.booleans(), st.sampled_from([1e-12, 1, 1e9]))
-def test_a_signal_is_measured_anywhere_in_the_band_at_any_gain_and_with_or_without_silence(centre, width, ends, gain):
+@pytest.mark.parametrize("seed", range(12))
+def test_a_signal_is_measured_anywhere_in_the_band_at_any_gain_and_with_or_without_silence(seed):
+    centre, width = np.random.default_rng(seed).uniform([-0.5, 0.03], [0.5, 0.4])
+    ends, gain = seed % 2, (1e-12, 1, 1e9)[seed % 3]
     truth = Placed("QPSK", 20_000, 30_000, centre, width, 20) if ends else Placed("QPSK", 0, SAMPLES, centre, width, 20)
     (signal,) = found_in(gain * with_signals(truth))
     assert truth.matches(signal) and signal.start == pytest.approx(truth.start, abs=1100)
