@@ -41,7 +41,8 @@ def test_a_signal_is_measured_anywhere_in_the_band_at_any_gain_and_with_or_witho
     ends, gain = seed % 2, (1e-12, 1, 1e9)[seed % 3]
     truth = Placed("QPSK", 20_000, 30_000, centre, width, 20) if ends else Placed("QPSK", 0, SAMPLES, centre, width, 20)
     (signal,) = found_in(gain * with_signals(truth))
-    assert truth.matches(signal) and signal.start == pytest.approx(truth.start, abs=1100)
+    sent = abs(with_signals(truth) - with_signals())  # The synthesizer starts some signals late.
+    assert truth.matches(signal) and signal.start == pytest.approx(np.argmax(sent > 0.3 * sent.max()), abs=1100)
     assert abs(wrapped(signal.centre - centre)) < 0.08 * width and 0.4 * width < signal.bandwidth < 1.6 * width
     assert signal.snr == pytest.approx(20, abs=4)
 
