@@ -26,7 +26,7 @@ from amc.training.loop import Training
 from amc.training.spec import TrainingSpec
 from amc.workers.readiness import check_capture, compile_layers
 
-_PACKAGES = ("torch", "triton", "numpy", "pyarrow", "ray", "optuna")
+_PACKAGES = ("triton", "numpy", "pyarrow", "ray", "optuna")
 _SMALL = {"width": 32, "sage_layers": 2, "encoder_layers": 2}
 """For a CPU, which would take minutes over the paper's CTGNet."""
 _EPOCHS, _STEPS = 3, 8
@@ -44,6 +44,7 @@ def machine() -> dict[str, Any]:
         "amc-search": amc.__version__,
         "python": platform.python_version(),
         "platform": platform.platform(),
+        "torch": torch.__version__,  # Unlike the package's version, it names the build.
         **{name: installed.get(name) for name in _PACKAGES},
         "cuda": torch.version.cuda,
         "driver": nvidia and nvidia[1],
