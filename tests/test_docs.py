@@ -138,6 +138,8 @@ def test_every_documented_command_and_space_is_valid(tmp_path):
     for module, *arguments in found:
         if module == "amc":
             entry_point(module).parse(arguments)
+        elif module == "amc.pretrain":
+            cli.parse(entry_point(module).Pretrain, module, arguments)
         else:
             cli.parse(getattr(options, f"{module.removeprefix('tune.').title()}Options"), module, arguments)
     (tmp_path / "space.toml").write_text(dict(blocks("docs/search.md"))["toml"])
